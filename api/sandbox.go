@@ -1,0 +1,135 @@
+package api
+
+import "time"
+
+// Fixed places and names inside every sandbox.
+const (
+	WorkspaceDir = "/workspace"
+	DefaultUser  = "user"
+	DefaultHome  = "/home/user"
+	DefaultUID   = 1000
+	Hostname     = "paddock"
+)
+
+// State is where a sandbox is in its life.
+type State string
+
+// The states of a sandbox.
+const (
+	Starting State = "starting"
+	Running  State = "running"
+	Stopped  State = "stopped"
+	Crashed  State = "crashed"
+	Removing State = "removing"
+)
+
+// CreateRequest describes a new sandbox. Its zero value is a valid request.
+type CreateRequest struct {
+	Name      string `json:"name,omitempty"`
+	Image     string `json:"image,omitempty"`     // "host" if empty
+	Isolation string `json:"isolation,omitempty"` // "gvisor" if empty
+	Limits    Limits `json:"limits,omitzero"`
+	// Env holds NAME=value pairs that every command starts with.
+	Env       []Text     `json:"env,omitempty"`
+	Workspace *Workspace `json:"workspace,omitempty"`
+	Shares    []Share    `json:"shares,omitempty"`
+	// HostTools tells the host image where the caller's own tools are.
+	HostTools *HostTools `json:"host_tools,omitempty"`
+}
+
+// Limits caps what a sandbox uses. A zero field takes the default, which is
+// kept as far as the host allows; a limit that is set is kept or refused.
+type Limits struct {
+	CPUs        float64 `json:"cpus,omitempty"`
+	MemoryBytes int64   `json:"memory_bytes,omitempty"`
+	DiskBytes   int64   `json:"disk_bytes,omitempty"`
+	Processes   int     `json:"processes,omitempty"`
+	// TimeoutMS is the wall time from each start until the sandbox is stopped.
+	TimeoutMS int64 `json:"timeout_ms,omitempty"`
+}
+
+// Enforcement says what keeps each limit. An empty field means that nothing does.
+type Enforcement struct {
+	CPUs      string `json:"cpus"`
+	Memory    string `json:"memory"`
+	Disk      string `json:"disk"`
+	Processes string `json:"processes"`
+}
+
+// Workspace says what a sandbox has at /workspace.
+type Workspace struct {
+	// Folder is the project's absolute path on the client's machine.
+	Folder Text `json:"folder"`
+	// Base names an uploaded copy of Folder. It is empty when the folder is
+	// live, which is to say one of the sandbox's shares.
+	Base string `json:"base,omitempty"`
+	// Workdir is where commands start, relative to /workspace.
+	Workdir Text `json:"workdir,omitempty"`
+	// Include and Exclude are the patterns that chose the copy's files.
+	Include []string `json:"include,omitempty"`
+	Exclude []string `json:"exclude,omitempty"`
+}
+
+// Share shows a live file or folder of the host inside a sandbox.
+type Share struct {
+	Source   Text `json:"source"` // absolute, on the host
+	Target   Text `json:"target"` // absolute, in the sandbox
+	Writable bool `json:"writable,omitempty"`
+	// Hidden lists paths, relative to Source, that the sandbox can neither see nor make.
+	Hidden []Text `json:"hidden,omitempty"`
+	// Replaced lists files that the sandbox sees read-only, with other content.
+	Replaced []Replacement `json:"replaced,omitempty"`
+	// GitDir marks Source as a git directory. Its hooks and configuration are
+	// then read-only, as they are in any .git below a share.
+	GitDir bool `json:"git_dir,omitempty"`
+}
+
+// Replacement is the content shown in place of a shared file.
+type Replacement struct {
+	Path    Text   `json:"path"` // relative to the share's source
+	Content []byte `json:"content"`
+}
+
+// HostTools is the part of the caller's environment that locates their tools.
+type HostTools struct {
+	Home string `json:"home"`
+	Path string `json:"path"`
+	// Vars holds those of HostToolVars that the caller has set.
+	Vars map[string]string `json:"vars,omitempty"`
+}
+
+// HostToolVars names the variables with which version managers are moved or pinned.
+var HostToolVars = []string{
+	"GOROOT", "GOPATH", "PYENV_ROOT", "PYENV_VERSION", "NVM_DIR", "RUSTUP_HOME", "CARGO_HOME",
+	"MISE_DATA_DIR", "XDG_DATA_HOME", "JAVA_HOME",
+}
+
+// Sandbox describes a sandbox.
+type Sandbox struct {
+	ID        string `json:"id"`
+	Name      string `json:"name"`
+	State     State  `json:"state"`
+	Isolation string `json:"isolation"`
+	Image     string `json:"image"`
+	// Reason says why a sandbox is stopped or crashed, when no one asked for it.
+	Reason    string    `json:"reason,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
+	// ExpiresAt is when the timeout stops a running sandbox.
+	ExpiresAt   time.Time   `json:"expires_at,omitzero"`
+	Limits      Limits      `json:"limits"`
+	Enforcement Enforcement `json:"enforcement"`
+	Workspace   *Workspace  `json:"workspace,omitempty"`
+	Shares      []Share     `json:"shares,omitempty"`
+	// PID is the host's id for the process that holds a running sandbox's kernel.
+	PID int `json:"pid,omitempty"`
+}
+
+// DaemonStatus describes a running daemon.
+type DaemonStatus struct {
+	PID       int       `json:"pid"`
+	Version   string    `json:"version"`
+	StartedAt time.Time `json:"started_at"`
+	DataDir   string    `json:"data_dir"`
+	Socket    string    `json:"socket"`
+	Sandboxes int       `json:"sandboxes"`
+}

@@ -1,0 +1,126 @@
+// Package client is the Go SDK for Paddock. Errors from the daemon are *api.Error.
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/paths"
+	"github.com/paddock-sandbox/paddock/internal/unixsock"
+)
+
+const maxErrorBytes = 1 << 20
+
+// Client talks to one daemon. It is safe for concurrent use.
+type Client struct {
+	dirs paths.Dirs
+	http *http.Client
+}
+
+// Option changes how New connects.
+type Option func(*Client)
+
+// WithHome uses the installation in dir, as PADDOCK_HOME does.
+func WithHome(dir string) Option {
+	return func(c *Client) { c.dirs = paths.Dirs{Data: dir, Config: dir} }
+}
+
+// New returns a client for this user's daemon. It does not connect yet.
+func New(options ...Option) (*Client, error) {
+	c := &Client{}
+	for _, option := range options {
+		option(c)
+	}
+	if c.dirs.Data == "" {
+		var err error
+		if c.dirs, err = paths.Default(); err != nil {
+			return nil, err
+		}
+	}
+	c.http = &http.Client{Transport: &http.Transport{
+		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return c.dial(ctx) },
+		DisableCompression:  true,
+		MaxIdleConnsPerHost: 8,
+	}}
+	return c, nil
+}
+
+// Close drops the client's idle connections. Sandboxes go on.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+func (c *Client) dial(ctx context.Context) (net.Conn, error) {
+	return unixsock.Dial(ctx, "unix", c.dirs.Socket())
+}
+
+// sandboxPath is the route of a sandbox, named by id or name, plus a suffix.
+func sandboxPath(ref, suffix string) string {
+	return "/v1/sandboxes/" + url.PathEscape(ref) + suffix
+}
+
+// call sends in as JSON and decodes the reply into out. Either may be nil.
+func (c *Client) call(ctx context.Context, method, path string, in, out any) error {
+	var body io.Reader
+	if in != nil {
+		data, err := json.Marshal(in)
+		if err != nil {
+			return err
+		}
+		body = bytes.NewReader(data)
+	}
+	reply, err := c.stream(ctx, method, path, body)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	if out != nil {
+		if err := json.NewDecoder(reply.Body).Decode(out); err != nil {
+			return fmt.Errorf("reading the daemon's reply: %w", err)
+		}
+	}
+	// Reading to the end lets the connection be used again.
+	_, err = io.Copy(io.Discard, reply.Body)
+	return err
+}
+
+// stream sends body as it is, and returns a successful reply for the caller to close.
+func (c *Client) stream(ctx context.Context, method, path string, body io.Reader) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://paddock"+path, body)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := c.http.Do(request)
+	if err != nil {
+		return nil, c.transportError(ctx, err)
+	}
+	if reply.StatusCode < http.StatusMultipleChoices {
+		return reply, nil
+	}
+	defer reply.Body.Close()
+	failure := &api.Error{}
+	if json.NewDecoder(io.LimitReader(reply.Body, maxErrorBytes)).Decode(failure) != nil || failure.Kind == "" {
+		return nil, api.Errorf(api.Internal, "the daemon answered %s", reply.Status)
+	}
+	return nil, failure
+}
+
+func (c *Client) transportError(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if known, ok := errors.AsType[*api.Error](err); ok {
+		return known
+	}
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapper.Err
+	}
+	return api.Errorf(api.Unavailable, "no answer from the daemon: %w", err).
+		WithHint("Try again. Its log is %s.", c.dirs.Log())
+}

@@ -1,0 +1,84 @@
+// Package driver is the contract between the sandbox lifecycle and an isolation
+// tier. A driver turns a disk and limits into a running guest and its link.
+package driver
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/netip"
+	"os"
+
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/image"
+)
+
+// Every link has the same two addresses, since no link meets another.
+var (
+	GuestAddr   = netip.MustParseAddr("198.18.0.2")
+	GatewayAddr = netip.MustParseAddr("198.18.0.1")
+)
+
+const (
+	// LinkMTU is the size of the largest packet on a link.
+	LinkMTU = 65520
+	// AgentPath is where the guest has the agent's program, read-only.
+	AgentPath = "/.paddock/agent"
+)
+
+// ErrGone means that a guest is no longer running.
+var ErrGone = errors.New("the sandbox's kernel is gone")
+
+// Driver starts guests of one isolation tier.
+type Driver interface {
+	// Start boots a guest whose PID 1 is the agent. If it fails, or ctx ends
+	// first, nothing is left running.
+	Start(ctx context.Context, spec Spec) (Guest, error)
+	// Adopt returns the guest that an earlier daemon started in runDir, or ErrGone.
+	Adopt(ctx context.Context, runDir string) (Guest, error)
+	// Destroy ends whatever was started in runDir, even by a Start that was cut
+	// short, and waits until it has gone. It is safe to repeat.
+	Destroy(ctx context.Context, runDir string) error
+}
+
+// Spec is all that a driver needs to start a guest.
+type Spec struct {
+	// RunDir is an empty private folder for the driver's files of this run.
+	RunDir string
+	Image  image.Image
+	// Layers are the sandbox's own, in the format of package layer, topmost
+	// first. The guest writes to the first alone. Their default owner is the
+	// default user.
+	Layers []string
+	// WorkspaceBase, if set, is the plain folder that lies below /workspace.
+	WorkspaceBase string
+	Shares        []api.Share
+	// Limits has every default filled in. The driver keeps the disk limit, and
+	// tells the guest of the others.
+	Limits api.Limits
+	// Confine, if set, is given the first host process of the guest before that
+	// starts any other, to put it under the remaining limits.
+	Confine func(pid int) error
+	// Agent is the host path of the agent's program.
+	Agent string
+	// AgentConfig is what the agent reads from its standard input.
+	AgentConfig json.RawMessage
+}
+
+// Guest is a running sandbox.
+type Guest interface {
+	// Link is the host's end of the link: a SOCK_SEQPACKET socket with one IP
+	// packet a message. The Guest owns it.
+	Link() *os.File
+	// PID is the host process that holds the guest's kernel.
+	PID() int
+	// MemoryUsed is the memory that the guest's processes hold, in bytes, as the
+	// host sees it. It is cheap enough to poll.
+	MemoryUsed() (int64, error)
+	// Done is closed once the guest has ended.
+	Done() <-chan struct{}
+	// Reason says why the guest ended, as far as the driver knows.
+	Reason() string
+	// Close lets go of the guest and leaves it running.
+	Close() error
+}

@@ -1,0 +1,55 @@
+//go:build linux
+
+// Package server is the edge of the native API. It translates; it decides nothing.
+package server
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+
+	"github.com/paddock-sandbox/paddock/api"
+)
+
+// maxRequestBytes bounds a JSON request. Files and streams are not JSON.
+const maxRequestBytes = 16 << 20
+
+// handler is a route. An error that it returns becomes the reply, so a route
+// that has begun to stream must report a failure within its stream.
+type handler func(w http.ResponseWriter, r *http.Request) error
+
+func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	err := h(w, r)
+	if err == nil {
+		return
+	}
+	failure := api.AsError(err)
+	if failure.Kind == api.Internal && r.Context().Err() == nil {
+		slog.Error("request failed", "route", r.Pattern, "error", err)
+	}
+	_ = writeJSON(w, failure.Kind.HTTPStatus(), failure)
+}
+
+// readJSON refuses unknown fields, so that nothing asked for is silently dropped.
+func readJSON(w http.ResponseWriter, r *http.Request, into any) error {
+	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestBytes))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil && !errors.Is(err, io.EOF) {
+		return api.Errorf(api.Invalid, "bad request body: %w", err).
+			WithHint("If Paddock was upgraded, run `paddock daemon stop`; sandboxes go on.")
+	}
+	return nil
+}
+
+func writeJSON(w http.ResponseWriter, status int, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = w.Write(append(data, '\n')) // a caller that has gone needs no reply
+	return nil
+}
