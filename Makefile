@@ -1,0 +1,65 @@
+# Go fetches this toolchain by itself. gVisor needs it.
+export GOTOOLCHAIN := go1.27.3
+export CGO_ENABLED := 0
+
+PREFIX  ?= /usr/local
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+
+GO_BUILD     := go build -trimpath
+STAMP        := -ldflags '-X github.com/paddock-sandbox/paddock/internal/version.Version=$(VERSION)'
+HELPERS      := $(filter-out paddock,$(notdir $(wildcard cmd/*)))
+# The kernel and the agent carry no stamp, so they change only when their code does.
+STAMPED      := $(filter cmd/paddock cmd/paddockd,$(wildcard cmd/*))
+UNSTAMPED    := $(filter-out $(STAMPED),$(wildcard cmd/*))
+LINT_VERSION := v2.15.0
+LINT         ?= .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+SHARE        := $(DESTDIR)$(PREFIX)/share
+
+.PHONY: build install uninstall test test-deps lint cross demo bench clean
+
+build:
+	$(GO_BUILD) $(STAMP) -o bin/ $(addprefix ./,$(STAMPED))
+	$(GO_BUILD) -buildvcs=false -o bin/ $(addprefix ./,$(UNSTAMPED))
+
+# Under sudo, Go is often not on PATH. What `make` built is then installed as it is.
+install: $(if $(shell command -v go),build)
+	install -D -m 755 bin/paddock "$(DESTDIR)$(PREFIX)/bin/paddock"
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/libexec/paddock" $(addprefix bin/,$(HELPERS))
+	bin/paddock completion bash | install -D -m 644 /dev/stdin "$(SHARE)/bash-completion/completions/paddock"
+	bin/paddock completion zsh | install -D -m 644 /dev/stdin "$(SHARE)/zsh/site-functions/_paddock"
+	bin/paddock completion fish | install -D -m 644 /dev/stdin "$(SHARE)/fish/vendor_completions.d/paddock.fish"
+
+uninstall:
+	rm -rf "$(DESTDIR)$(PREFIX)/libexec/paddock"
+	rm -f "$(DESTDIR)$(PREFIX)/bin/paddock" "$(SHARE)/bash-completion/completions/paddock" \
+		"$(SHARE)/zsh/site-functions/_paddock" "$(SHARE)/fish/vendor_completions.d/paddock.fish"
+
+test: test-deps build
+	scripts/test.sh
+
+test-deps:
+	@scripts/need.sh git gcc sudo tmux vim python3 curl ps:procps /usr/include/stdio.h:libc6-dev
+
+lint: $(LINT)
+	go vet -trimpath ./...
+	GOFLAGS="$$GOFLAGS -trimpath" $(LINT) run ./...
+
+.tools/golangci-lint-%/golangci-lint:
+	GOBIN="$(abspath $(@D))" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
+
+# The command line and the Go client must compile wherever a client may be.
+cross:
+	GOOS=darwin GOARCH=arm64 $(GO_BUILD) -o /dev/null ./cmd/paddock
+	GOOS=windows GOARCH=amd64 $(GO_BUILD) -o /dev/null ./cmd/paddock
+
+demo: build
+	@scripts/need.sh git
+	@scripts/demo.sh
+
+# For example: make bench BENCH='-n 50 start'
+bench: build
+	@scripts/need.sh git mkfs.erofs:erofs-utils busybox:busybox-static
+	go run -trimpath ./bench $(BENCH)
+
+clean:
+	rm -rf bin .tools
