@@ -14,15 +14,16 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/paths"
-	"github.com/paddock-sandbox/paddock/internal/unixsock"
 )
 
 const maxErrorBytes = 1 << 20
 
 // Client talks to one daemon. It is safe for concurrent use.
 type Client struct {
-	dirs paths.Dirs
-	http *http.Client
+	dirs    paths.Dirs
+	http    *http.Client
+	dialer  func(context.Context) (net.Conn, error)
+	noStart bool
 }
 
 // Option changes how New connects.
@@ -33,7 +34,20 @@ func WithHome(dir string) Option {
 	return func(c *Client) { c.dirs = paths.Dirs{Data: dir, Config: dir} }
 }
 
-// New returns a client for this user's daemon. It does not connect yet.
+// WithoutStart keeps the client from starting the daemon. When none is
+// running, calls fail with an error that wraps ErrNoDaemon.
+func WithoutStart() Option {
+	return func(c *Client) { c.noStart = true }
+}
+
+// WithDialer reaches a daemon through dial, over a tunnel for example. The
+// client then neither starts a daemon nor checks whose it is.
+func WithDialer(dial func(context.Context) (net.Conn, error)) Option {
+	return func(c *Client) { c.dialer = dial }
+}
+
+// New returns a client for this user's daemon. It does not connect yet. The
+// first call starts the daemon if none is running.
 func New(options ...Option) (*Client, error) {
 	c := &Client{}
 	for _, option := range options {
@@ -57,7 +71,10 @@ func New(options ...Option) (*Client, error) {
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 func (c *Client) dial(ctx context.Context) (net.Conn, error) {
-	return unixsock.Dial(ctx, "unix", c.dirs.Socket())
+	if c.dialer != nil {
+		return c.dialer(ctx)
+	}
+	return c.dialLocal(ctx)
 }
 
 // sandboxPath is the route of a sandbox, named by id or name, plus a suffix.
