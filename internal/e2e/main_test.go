@@ -1,0 +1,7 @@
+//go:build linux
+
+package e2e
+
+import "testing"
+
+func TestMain(m *testing.M) { Main(m) }
