@@ -3,7 +3,6 @@ package api
 import (
 	"errors"
 	"fmt"
-	"net/http"
 )
 
 // Kind sorts errors by what the caller should do next.
@@ -21,25 +20,26 @@ const (
 	Internal    Kind = "internal"    // a fault in Paddock
 )
 
-// HTTPStatus is the status with which the API reports the kind.
+// HTTPStatus is the status with which the API reports the kind. These are
+// plain numbers because the guest agent imports this package, and not net/http.
 func (k Kind) HTTPStatus() int {
 	switch k {
 	case Invalid:
-		return http.StatusBadRequest
+		return 400
 	case NotFound:
-		return http.StatusNotFound
+		return 404
 	case Conflict:
-		return http.StatusConflict
+		return 409
 	case Denied:
-		return http.StatusForbidden
+		return 403
 	case Exhausted:
-		return http.StatusTooManyRequests
+		return 429
 	case Unsupported:
-		return http.StatusNotImplemented
+		return 501
 	case Unavailable:
-		return http.StatusServiceUnavailable
+		return 503
 	default:
-		return http.StatusInternalServerError
+		return 500
 	}
 }
 
