@@ -101,7 +101,11 @@ type HostTools struct {
 // HostToolVars names the variables with which version managers are moved or pinned.
 var HostToolVars = []string{
 	"GOROOT", "GOPATH", "PYENV_ROOT", "PYENV_VERSION", "NVM_DIR", "RUSTUP_HOME", "CARGO_HOME",
-	"MISE_DATA_DIR", "XDG_DATA_HOME", "JAVA_HOME",
+	"MISE_DATA_DIR", "XDG_DATA_HOME", "JAVA_HOME", "XDG_CONFIG_HOME",
+	"GOBIN", "GOMODCACHE", "GOTOOLCHAIN", "GOPRIVATE", "GONOPROXY", "GONOSUMDB",
+	"RBENV_ROOT", "RBENV_VERSION", "RUSTUP_TOOLCHAIN", "ASDF_DATA_DIR", "SDKMAN_DIR", "HOMEBREW_PREFIX",
+	"UV_PYTHON_INSTALL_DIR", "UV_TOOL_DIR", "PIPX_HOME", "PYTHONUSERBASE",
+	"VOLTA_HOME", "FNM_DIR", "BUN_INSTALL", "PNPM_HOME", "NPM_CONFIG_PREFIX",
 }
 
 // Sandbox describes a sandbox.
