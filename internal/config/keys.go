@@ -53,14 +53,16 @@ var (
 	Isolation = declare(Key{Name: "isolation", Usage: "`TIER` of isolation (default gvisor)",
 		Choices: tiers, parse: oneOf(tiers), fallback: "gvisor", harmless: noWeaker})
 
+	// The daemon fits the default limits to its machine. These fallbacks are
+	// only the most that a project may set unasked; the default is all CPUs.
 	CPUs = declare(Key{Name: "cpus", Usage: "use at most `N` processors, such as 2 or 0.5",
-		parse: parseCPUs, fallback: "2", harmless: noHigher(parseFloat)})
+		parse: parseCPUs, fallback: strconv.Itoa(maxCPUs), harmless: noHigher(parseFloat)})
 	Memory = declare(Key{Name: "memory", Usage: "use at most `SIZE` of memory, such as 512M or 4G",
 		parse: parseSize, fallback: "4G", harmless: noHigher(sizeBytes)})
 	Disk = declare(Key{Name: "disk", Usage: "write at most `SIZE` to disk",
 		parse: parseSize, fallback: "10G", harmless: noHigher(sizeBytes)})
 	PIDs = declare(Key{Name: "pids", Usage: "run at most `N` processes and threads",
-		parse: parseCount, fallback: "1024", harmless: noHigher(parseFloat)})
+		parse: parseCount, fallback: "2048", harmless: noHigher(parseFloat)})
 	Timeout = declare(Key{Name: "timeout", Usage: "stop after `DURATION`, such as 90s or 2h; files are kept",
 		parse: parseDuration, fallback: "0s", harmless: noLonger})
 
