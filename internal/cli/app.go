@@ -8,16 +8,27 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/termsafe"
+	"github.com/paddock-sandbox/paddock/internal/version"
 )
 
-// statusPaddockFailed is the status of run and exec when Paddock itself fails.
-const statusPaddockFailed = 125
+// Exit statuses of Paddock's own.
+const (
+	statusFailed   = 1
+	statusBadUsage = 2
+	// statusPaddockFailed replaces both for the commands in passesStatusOn.
+	statusPaddockFailed = 125
+)
+
+// passesStatusOn names the commands that exit with the status of a command in
+// the sandbox, where 1 and 2 would be mistaken for that command's.
+var passesStatusOn = []string{"run", "exec", "shell", "attach"}
 
 // exitStatus is an error that ends the program with that status and no message.
 type exitStatus int
@@ -29,6 +40,8 @@ type app struct {
 	stdin, stdout, stderr *os.File
 	client                *client.Client
 	json                  bool
+	// accepted is set once the command line has been understood.
+	accepted bool
 }
 
 // Main runs the command line and returns its exit status.
@@ -36,37 +49,92 @@ func Main(args []string) int {
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	root := a.rootCommand()
 	root.SetArgs(args)
-	err := root.ExecuteContext(context.Background())
+	cmd, err := root.ExecuteContextC(context.Background())
 	if err == nil {
 		return 0
 	}
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}
+	status := statusFailed
+	if _, misused := errors.AsType[badUsage](err); misused || !a.accepted {
+		status, err = statusBadUsage, explainUsage(cmd, err)
+	}
+	a.report(err)
+	if cmd.Parent() == root && slices.Contains(passesStatusOn, cmd.Name()) {
+		return statusPaddockFailed
+	}
+	return status
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "paddock",
+		Short: "Run commands and AI agents in a sandbox, on a copy of your project",
+		Long: `Paddock runs commands and AI agents in a sandbox, on a copy of your project.
+They see your compilers and none of your secrets, and their changes reach your
+files only when you apply them.`,
+		Example: `  paddock run -- make test     # run a command on a copy of this folder
+  paddock run -- bash          # or look around
+  paddock diff                 # see what it changed
+  paddock apply                # take the changes`,
+		Version:       version.Version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("paddock {{.Version}}\n")
+	root.SetUsageTemplate(usageTemplate(root))
+	root.SetFlagErrorFunc(explainFlagError)
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as JSON")
+
+	addGroup(root, "Review the changes", a.reviewCommands()...)
+	addGroup(root, "Work inside a sandbox", a.processCommands()...)
+	addGroup(root, "Manage sandboxes", a.sandboxCommands()...)
+	addGroup(root, "Paddock itself", a.configCommand(), a.daemonCommand(), a.versionCommand())
+	root.SetHelpCommandGroupID("Paddock itself")
+	root.SetCompletionCommandGroupID("Paddock itself")
+	a.complete(root)
+	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
+}
+
+// complete gives cmd, and each command below it, what all have in common.
+func (a *app) complete(cmd *cobra.Command) {
+	for _, child := range cmd.Commands() {
+		a.complete(child)
+	}
+	if cmd.ValidArgsFunction == nil {
+		cmd.ValidArgsFunction = completeArguments
+	}
+	run := cmd.RunE
+	if run == nil {
+		cmd.Args, cmd.RunE = cobra.ArbitraryArgs, needsSubcommand
+		return
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		a.accepted = true
+		if a.client, err = client.New(); err != nil {
+			return err
+		}
+		return run(cmd, args)
+	}
+}
+
+// report prints an error and its next step.
+func (a *app) report(err error) {
 	failure := api.AsError(err)
 	a.sayf("%s", failure.Message)
 	if failure.Hint != "" {
 		fmt.Fprintln(a.stderr, termsafe.Block(failure.Hint))
 	}
-	return statusPaddockFailed
-}
-
-func (a *app) rootCommand() *cobra.Command {
-	root := &cobra.Command{
-		Use:           "paddock",
-		Short:         "Run commands and AI agents in a sandbox, on a copy of your project",
-		SilenceErrors: true,
-		SilenceUsage:  true,
-		PersistentPreRunE: func(*cobra.Command, []string) (err error) {
-			a.client, err = client.New()
-			return err
-		},
-	}
-	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as JSON")
-	root.AddCommand(a.sandboxCommands()...)
-	root.AddCommand(a.processCommands()...)
-	root.AddCommand(a.reviewCommands()...)
-	return root
 }
 
 // sayf prints a message of Paddock's own.

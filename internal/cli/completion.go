@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock-sandbox/paddock/client"
+)
+
+const completionTimeout = 2 * time.Second
+
+// completeArguments offers sandboxes wherever a command's usage line has ID.
+func completeArguments(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	operands := slices.DeleteFunc(strings.Fields(cmd.Use)[1:], func(word string) bool { return word == "[flags]" })
+	if len(operands) == 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	first := strings.Trim(operands[0], "[]")
+	if first == "ID..." || first == "ID" && len(args) == 0 {
+		return sandboxCompletions(cmd.Context(), args, prefix), cobra.ShellCompDirectiveNoFileComp
+	}
+	return nil, cobra.ShellCompDirectiveDefault
+}
+
+// sandboxCompletions stays silent on any failure, and a key press starts no daemon.
+func sandboxCompletions(ctx context.Context, given []string, prefix string) (completions []cobra.Completion) {
+	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
+	defer cancel()
+	passive, err := client.New(client.WithoutStart())
+	if err != nil {
+		return nil
+	}
+	sandboxes, _ := passive.List(ctx)
+	for _, sandbox := range sandboxes {
+		if slices.Contains(given, sandbox.ID) || slices.Contains(given, sandbox.Name) {
+			continue
+		}
+		for _, ref := range []string{sandbox.Name, sandbox.ID} {
+			if ref != "" && strings.HasPrefix(ref, prefix) {
+				completions = append(completions, cobra.CompletionWithDesc(ref, string(sandbox.State)))
+				break
+			}
+		}
+	}
+	return completions
+}

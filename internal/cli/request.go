@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/config"
+	"github.com/paddock-sandbox/paddock/internal/paths"
+)
+
+// createRequest describes all of a new sandbox but its workspace.
+func (a *app) createRequest(name string, settings config.Settings) (api.CreateRequest, error) {
+	request := api.CreateRequest{
+		Name:      name,
+		Image:     settings.Get(config.Image),
+		Isolation: settings.Get(config.Isolation),
+		Limits:    settings.Limits(),
+		HostTools: callerTools(),
+	}
+	for _, value := range settings.All(config.Share) {
+		share, err := hostShare(config.SplitShare(value))
+		if err != nil {
+			return request, err
+		}
+		request.Shares = append(request.Shares, share)
+	}
+	pairs, err := a.environment(settings)
+	request.Env = api.Texts(pairs)
+	return request, err
+}
+
+func (a *app) environment(settings config.Settings) ([]string, error) {
+	pairs, unset, err := settings.Environment(os.LookupEnv)
+	for _, name := range unset {
+		a.sayf("%s is not set here, so it is not set in the sandbox", name)
+	}
+	return pairs, err
+}
+
+func callerTools() *api.HostTools {
+	home, _ := os.UserHomeDir() // with no home, there are no tools in it
+	tools := &api.HostTools{Home: home, Path: os.Getenv("PATH"), Vars: map[string]string{}}
+	for _, name := range api.HostToolVars {
+		if value := os.Getenv(name); value != "" {
+			tools.Vars[name] = value
+		}
+	}
+	return tools
+}
+
+func hostShare(path string, writable bool) (api.Share, error) {
+	source, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		failure := api.Errorf(api.Invalid, "cannot share %s: %w", path, err)
+		if errors.Is(err, fs.ErrNotExist) {
+			failure = api.Errorf(api.Invalid, "cannot share %s: it does not exist", path)
+		}
+		return api.Share{}, failure.WithHint("Write --share PATH, or PATH:rw to allow writes. It appears at the same path in the sandbox.")
+	}
+	return api.Share{Source: api.Text(source), Target: api.Text(filepath.ToSlash(path)), Writable: writable}, refuseOwnState(source)
+}
+
+// refuseOwnState keeps a guest from the other sandboxes' files, and from the
+// settings and approvals that decide what the next sandbox may do.
+func refuseOwnState(shared string) error {
+	dirs, err := paths.Default()
+	if err != nil {
+		return err
+	}
+	shared = config.RealPath(shared)
+	for _, dir := range []string{dirs.Data, dirs.Config} {
+		// Whoever can write a link on the way to the state can redirect it.
+		for _, state := range []string{dir, config.RealPath(dir)} {
+			if pathHolds(shared, state) || pathHolds(state, shared) {
+				return api.Errorf(api.Denied, "cannot share %s: that would expose Paddock's own state in %s", shared, dir).
+					WithHint("Share only the folders that the sandbox needs, outside that one.")
+			}
+		}
+	}
+	return nil
+}
+
+// pathHolds reports whether path is dir or lies below it.
+func pathHolds(dir, path string) bool {
+	separator := string(filepath.Separator)
+	return strings.HasPrefix(path+separator, strings.TrimSuffix(dir, separator)+separator)
+}
