@@ -137,3 +137,7 @@ type CopyResult struct {
 	SkippedSpecial int64 `json:"skipped_special"`
 	SkippedGit     int64 `json:"skipped_git"`
 }
+
+// ErrorTrailer is the HTTP trailer that holds an Error, as JSON, when a tar
+// stream from a sandbox fails part way.
+const ErrorTrailer = "Paddock-Error"

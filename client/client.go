@@ -120,12 +120,17 @@ func (c *Client) stream(ctx context.Context, method, path string, body io.Reader
 	if reply.StatusCode < http.StatusMultipleChoices {
 		return reply, nil
 	}
+	return nil, replyError(reply)
+}
+
+// replyError reads and closes a reply that reports a failure.
+func replyError(reply *http.Response) error {
 	defer reply.Body.Close()
 	failure := &api.Error{}
 	if json.NewDecoder(io.LimitReader(reply.Body, maxErrorBytes)).Decode(failure) != nil || failure.Kind == "" {
-		return nil, api.Errorf(api.Internal, "the daemon answered %s", reply.Status)
+		return api.Errorf(api.Internal, "the daemon answered %s", reply.Status)
 	}
-	return nil, failure
+	return failure
 }
 
 func (c *Client) transportError(ctx context.Context, err error) error {
