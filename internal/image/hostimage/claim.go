@@ -39,22 +39,29 @@ func (p *plan) claimKnown(path string, linked bool) bool {
 
 // rootsOf returns the places where in may be: for one with a marker, those above path.
 func (p *plan) rootsOf(in install, path string) []string {
-	var roots []string
 	if in.marker != "" {
 		above := slices.Collect(ancestors(path))
-		for _, dir := range above[:min(len(above), markerDepth)] {
-			if !within(dir, "/usr") && p.host.exists(filepath.Join(dir, in.marker)) && !p.inProject(dir) {
-				roots = append(roots, dir)
-			}
-		}
-		return roots
+		return slices.DeleteFunc(above[:min(len(above), markerDepth)], func(dir string) bool {
+			return within(dir, "/usr") || !p.host.exists(filepath.Join(dir, in.marker)) ||
+				p.isProject(dir) || p.inProject(dir) || p.holdsPrivate(dir)
+		})
 	}
-	for _, root := range append([]string{"$" + in.variable}, in.roots...) {
+	var roots []string
+	// A sandbox may have written a project's files, so those lead nowhere.
+	if moved := p.expand("$" + in.variable); moved != "" && !p.inProject(moved) && (in.cloned || !p.isProject(moved)) {
+		roots = append(roots, moved)
+	}
+	for _, root := range in.roots {
 		if root = p.expand(root); root != "" {
 			roots = append(roots, root)
 		}
 	}
 	return roots
+}
+
+// holdsPrivate reports whether dir is a folder of many uses, such as ~/.local.
+func (p *plan) holdsPrivate(dir string) bool {
+	return slices.ContainsFunc(p.private, func(private string) bool { return within(private, dir) })
 }
 
 func (p *plan) isPart(in install, root, path string) bool {
@@ -116,7 +123,7 @@ func (p *plan) addParts(root, parts string) {
 		for _, path := range p.host.glob(root, pattern) {
 			r := p.host.resolve(path)
 			inside := within(r.real, root) && r.real != root
-			moved := filepath.Base(r.real) == filepath.Base(path) && !p.inProject(r.real)
+			moved := filepath.Base(r.real) == filepath.Base(path) && !p.inProject(r.real) && !p.holdsPrivate(r.real)
 			if p.mayShow(r.real) && (inside || moved) {
 				p.bind(r, true)
 			}

@@ -23,6 +23,8 @@ type install struct {
 	pins []string
 	// needs names another install that comes along.
 	needs string
+	// cloned marks a root that is a git checkout, and so looks like a project.
+	cloned bool
 	// linkedOnly keeps PATH alone from adding it.
 	linkedOnly bool
 }
@@ -34,16 +36,16 @@ const (
 
 var installs = []install{
 	{
-		name: "pyenv", variable: "PYENV_ROOT", roots: []string{"~/.pyenv"}, pins: []string{"PYENV_VERSION"},
+		name: "pyenv", cloned: true, variable: "PYENV_ROOT", roots: []string{"~/.pyenv"}, pins: []string{"PYENV_VERSION"},
 		parts:   "bin libexec shims versions version pyenv.d completions plugins",
 		secrets: "plugins/*/.git versions/*/pip.conf versions/*/.condarc versions/*/envs/*/pip.conf",
 	},
 	{
-		name: "rbenv", variable: "RBENV_ROOT", roots: []string{"~/.rbenv"}, pins: []string{"RBENV_VERSION"},
+		name: "rbenv", cloned: true, variable: "RBENV_ROOT", roots: []string{"~/.rbenv"}, pins: []string{"RBENV_VERSION"},
 		parts: "bin libexec shims versions version rbenv.d plugins", secrets: "plugins/*/.git versions/*/etc/gemrc",
 	},
 	{
-		name: "nvm", variable: "NVM_DIR", roots: []string{"~/.nvm", "~/.config/nvm"},
+		name: "nvm", cloned: true, variable: "NVM_DIR", roots: []string{"~/.nvm", "~/.config/nvm"},
 		parts: "versions alias current nvm.sh nvm-exec", secrets: "versions/*/*/etc/npmrc versions/*/*/lib/node_modules/npm/npmrc",
 	},
 	{
@@ -61,7 +63,7 @@ var installs = []install{
 		secrets: "plugins/*/.git installs/node/*/etc/npmrc installs/python/*/pip.conf installs/maven/*/*/conf/settings.xml",
 	},
 	{
-		name: "asdf", variable: "ASDF_DATA_DIR", roots: []string{"~/.asdf"},
+		name: "asdf", cloned: true, variable: "ASDF_DATA_DIR", roots: []string{"~/.asdf"},
 		parts:   "bin lib installs shims plugins asdf.sh version.txt defaults",
 		secrets: "plugins/*/.git installs/nodejs/*/etc/npmrc installs/python/*/pip.conf installs/maven/*/conf/settings.xml",
 	},
@@ -89,14 +91,17 @@ var installs = []install{
 	},
 	{name: "bun", variable: "BUN_INSTALL", roots: []string{"~/.bun"}, parts: "bin install/global/node_modules"},
 	{name: "pnpm", variable: "PNPM_HOME", roots: []string{dataHome + "/pnpm"}, parts: "global/*/node_modules global/*/.pnpm nodejs .tools"},
-	{name: "npm", roots: []string{"$NPM_CONFIG_PREFIX", "~/.npm-global", "~/.npm-packages", "~/.local"}, parts: "lib/node_modules"},
+	{
+		name: "npm", variable: "NPM_CONFIG_PREFIX", roots: []string{"~/.npm-global", "~/.npm-packages", "~/.local"},
+		parts: "lib/node_modules", secrets: "lib/node_modules/npm/npmrc",
+	},
 	{name: "yarn", roots: []string{"~/.config/yarn/global"}, parts: "node_modules"},
 	{
 		name: "sdkman", variable: "SDKMAN_DIR", roots: []string{"~/.sdkman"},
 		parts: "candidates", secrets: "candidates/maven/*/conf/settings.xml candidates/gradle/*/init.d candidates/gradle/*/gradle.properties",
 	},
 	{
-		name: "homebrew", variable: "HOMEBREW_PREFIX", roots: []string{"/home/linuxbrew/.linuxbrew", "~/.linuxbrew"},
+		name: "homebrew", cloned: true, variable: "HOMEBREW_PREFIX", roots: []string{"/home/linuxbrew/.linuxbrew", "~/.linuxbrew"},
 		parts: "bin sbin lib libexec include share opt Cellar etc/ca-certificates etc/openssl*/cert.pem etc/openssl*/openssl.cnf etc/ld.so.* etc/fonts",
 	},
 	{name: "pip --user", variable: "PYTHONUSERBASE", roots: []string{"~/.local"}, parts: "lib/python*/site-packages"},
