@@ -1,0 +1,5 @@
+//go:build !linux
+
+package durable
+
+func flushFileSystem(string) bool { return false }
