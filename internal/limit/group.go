@@ -3,6 +3,7 @@
 package limit
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -23,6 +24,7 @@ const groupVersion = 1
 // remove it, whichever cgroup that daemon is in. The zero Group holds nothing.
 type Group struct {
 	Version int          `json:"version"`
+	Name    string       `json:"name"`
 	Limits  api.Limits   `json:"limits"`
 	Cgroup  cgroup.Group `json:"cgroup,omitempty"`
 }
@@ -30,7 +32,7 @@ type Group struct {
 // Group describes a group with the limits that Plan filled in. It makes nothing
 // yet. name must be unique on the machine.
 func (h *Host) Group(name string, filled api.Limits) *Group {
-	return &Group{Version: groupVersion, Limits: filled, Cgroup: h.parent.Child(name)}
+	return &Group{Version: groupVersion, Name: name, Limits: filled, Cgroup: h.parent.Child(name)}
 }
 
 // kernelAllowance is the memory that a sandbox may cost the host beyond its
@@ -71,7 +73,7 @@ func (g *Group) confine(pid int) error {
 		}
 	}
 	if !g.has(cgroup.CPU) {
-		if err := pin(pid, g.Limits.CPUs); err != nil {
+		if err := g.pin(pid); err != nil {
 			return fmt.Errorf("limiting CPUs: %w", err)
 		}
 	}
@@ -120,11 +122,12 @@ func kernelAtLeast(wantMajor, wantMinor int) bool {
 	return major > wantMajor || major == wantMajor && minor >= wantMinor
 }
 
-// pin keeps a process on so many CPUs, chosen at random to spread sandboxes out.
-func pin(pid int, cpus float64) error {
-	count := int(cpus)
-	if float64(count) != cpus {
-		return fmt.Errorf("%g CPUs need a cgroup", cpus)
+// pin keeps a process on the group's CPUs. The name chooses them, so that
+// sandboxes spread out and all processes of one get the same.
+func (g *Group) pin(pid int) error {
+	count := int(g.Limits.CPUs)
+	if float64(count) != g.Limits.CPUs {
+		return fmt.Errorf("%g CPUs need a cgroup", g.Limits.CPUs)
 	}
 	var set unix.CPUSet
 	if err := unix.SchedGetaffinity(pid, &set); err != nil || count >= set.Count() {
@@ -137,7 +140,8 @@ func pin(pid int, cpus float64) error {
 		}
 	}
 	set.Zero()
-	for _, i := range rand.Perm(len(allowed))[:count] {
+	chooser := rand.New(rand.NewChaCha8(sha256.Sum256([]byte(g.Name))))
+	for _, i := range chooser.Perm(len(allowed))[:count] {
 		set.Set(allowed[i])
 	}
 	return pinThreads(pid, &set)

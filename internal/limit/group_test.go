@@ -28,15 +28,19 @@ var (
 	smallest = api.Limits{CPUs: 1, MemoryBytes: minMemory, Processes: minProcesses}
 )
 
-// realGroup returns a group in this machine's cgroups. Root must have them, and
-// so must anyone when PADDOCK_TEST_CGROUP names the kind.
+// realGroup returns a group in this machine's cgroups, which root must have.
+// PADDOCK_TEST_CGROUP, if set, is a pattern for the name of its v2 parent.
 func realGroup(t testing.TB, c cgroup.Controller, limits api.Limits) *Group {
-	want, got := os.Getenv("PADDOCK_TEST_CGROUP"), thisHost().keeper(c, "")
-	if got == "" && want == "" && os.Geteuid() != 0 {
+	parent, found := thisHost().parent.Find(c)
+	pattern := os.Getenv("PADDOCK_TEST_CGROUP")
+	matches, _ := filepath.Match(pattern, filepath.Base(parent.Path))
+	switch {
+	case pattern != "" && (!matches || !parent.V2):
+		t.Fatalf("the %s cgroup is %+v, want %s", c, parent, pattern)
+	case !found && os.Geteuid() == 0:
+		t.Fatalf("there is no %s cgroup", c)
+	case !found:
 		t.Skipf("this user has no %s cgroup", c)
-	}
-	if got == "" || !strings.HasSuffix(got, want) {
-		t.Fatalf("the %s cgroup is %q, want %q", c, got, want)
 	}
 	group := thisHost().Group("test-"+rand.Text(), limits)
 	t.Cleanup(func() { must(t, group.Remove()) })
@@ -146,6 +150,18 @@ func TestAffinityKeepsWholeCPUs(t *testing.T) {
 		if got := shell.release(); got != fmt.Sprintln(cpus) {
 			t.Errorf("with %d CPUs, nproc says %q", cpus, got)
 		}
+	}
+}
+
+func TestAGroupsProcessesShareTheirCPUs(t *testing.T) {
+	group, seen := Group{Name: "a", Limits: api.Limits{CPUs: 1}}, map[string]bool{}
+	for range 8 {
+		shell := startChild(t, "grep Cpus_allowed_list /proc/self/status", nil)
+		must(t, group.Confine(shell.Process.Pid))
+		seen[shell.release()] = true
+	}
+	if len(seen) != 1 {
+		t.Errorf("they ran on %v", seen)
 	}
 }
 
