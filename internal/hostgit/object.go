@@ -134,3 +134,8 @@ func (s *Session) ReplaceSubtree(ctx context.Context, outer, path, tree string) 
 	id, err := s.Scratch.Output(ctx, kept.String(), "mktree", "-z", "--missing")
 	return strings.TrimSpace(id), err
 }
+
+// EndHistoryAt makes the scratch repository take a commit for one with no parents.
+func (s *Session) EndHistoryAt(commit string) error {
+	return os.WriteFile(filepath.Join(s.Dir, "shallow"), append([]byte(commit+"\n"), s.Shallow...), 0o600)
+}
