@@ -88,10 +88,11 @@ files only when you apply them.`,
 	root.SetFlagErrorFunc(explainFlagError)
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as JSON")
 
+	addGroup(root, "Run", a.runSubcommand(), a.createSubcommand())
 	addGroup(root, "Review the changes", a.reviewCommands()...)
 	addGroup(root, "Work inside a sandbox", a.processCommands()...)
 	addGroup(root, "Manage sandboxes", a.sandboxCommands()...)
-	addGroup(root, "Paddock itself", a.configCommand(), a.daemonCommand(), a.versionCommand())
+	addGroup(root, "Paddock itself", a.doctorCommand(), a.configCommand(), a.daemonCommand(), a.versionCommand())
 	root.SetHelpCommandGroupID("Paddock itself")
 	root.SetCompletionCommandGroupID("Paddock itself")
 	a.complete(root)

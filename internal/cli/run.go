@@ -1,0 +1,205 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/config"
+	"github.com/paddock-sandbox/paddock/internal/termsafe"
+)
+
+// timeoutGrace is how long a guest has to end a command that has timed out,
+// before the whole sandbox is stopped from outside.
+const timeoutGrace = 5 * time.Second
+
+// commandKeys are the settings that apply to a command, and so to a sandbox that exists already.
+var commandKeys = []*config.Key{config.Env, config.EnvFile, config.Timeout, config.User, config.Workdir}
+
+type runFlags struct {
+	sandboxFlags
+	command               commandOptions
+	remove, reuse, detach bool
+}
+
+// job is one use of `paddock run`.
+type job struct {
+	*app
+	*runFlags
+	sandbox *api.Sandbox
+	// wasRunning is set if --continue found the sandbox running.
+	wasRunning bool
+}
+
+func (a *app) runSubcommand() *cobra.Command {
+	var flags runFlags
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARG...]",
+		Short: "Run a command in a new sandbox, on a copy of this folder",
+		Long: `Run a command in a new sandbox, with a copy of this folder at /workspace.
+
+If files changed, the sandbox is stopped and kept for diff and apply. If not, it
+is removed. One with a --name, or one that you --detach, goes on running.
+
+The exit status is the command's; or 124 after --timeout, 125 if Paddock itself
+fails, 126 or 127 if the command cannot be run, and 128+N after signal N.
+Defaults for the flags can go in paddock.toml: see "paddock config".`,
+		Example: `  paddock run -- make test
+  paddock run --memory 2G --timeout 10m -e CI=1 -- npm test
+  paddock run --continue -- bash        # pick up where the last run ended
+  paddock run --mount -- gofmt -w .     # work on the folder itself`,
+		RunE: func(cmd *cobra.Command, argv []string) error {
+			if err := flags.check(argv); err != nil {
+				return badUsage{err}
+			}
+			return (&job{app: a, runFlags: &flags}).run(cmd.Context(), argv)
+		},
+	}
+	flags.register(cmd, true)
+	set := cmd.Flags()
+	set.SetInterspersed(false)
+	set.BoolVar(&flags.remove, "rm", false, "remove the sandbox afterwards, even if files changed")
+	set.BoolVarP(&flags.reuse, "continue", "c", false, "use this folder's latest sandbox, with your newer edits synced in")
+	set.BoolVarP(&flags.detach, "detach", "d", false, "leave the command running, and print the sandbox's id")
+	flags.command.registerTerminal(set)
+	return cmd
+}
+
+func (f *runFlags) check(argv []string) error {
+	invalid := func(message, hint string) error { return api.Errorf(api.Invalid, "%s", message).WithHint("%s", hint) }
+	switch {
+	case len(argv) == 0:
+		return invalid("run needs a command", "For example `paddock run -- make test`, or `paddock run -- bash` for a shell.")
+	case f.given.Has(config.Mount) && slices.Contains(config.Mount.Choices, argv[0]):
+		return invalid("--mount takes its value after an equals sign", "Write --mount="+argv[0]+".")
+	case f.command.terminal && f.command.noTerminal:
+		return invalid("--tty and --no-tty cannot be used together", "Leave both out, and Paddock chooses.")
+	case f.remove && f.detach:
+		return invalid("--rm and --detach cannot be used together", "Remove the sandbox later, with `paddock rm`.")
+	case f.reuse && f.name != "":
+		return invalid("--continue and --name cannot be used together", "To run a command in a sandbox by name: paddock exec "+f.name+" -- "+strings.Join(argv, " "))
+	}
+	for _, setting := range f.given {
+		if f.reuse && !slices.Contains(commandKeys, setting.Key) {
+			return invalid(setting.Source()+" cannot change a sandbox that exists already", "Leave out either it or --continue.")
+		}
+	}
+	return nil
+}
+
+func (j *job) run(ctx context.Context, argv []string) error {
+	settings, err := j.settings(&j.sandboxFlags)
+	if err != nil {
+		return err
+	}
+	j.command.user, j.command.workdir = settings.Get(config.User), settings.Get(config.Workdir)
+	j.command.timeout = settings.Duration(config.Timeout)
+	obtain := j.newSandbox
+	if j.reuse {
+		obtain = j.continueSandbox
+	}
+	if err := obtain(ctx, settings); err != nil {
+		return err
+	}
+
+	var outcome runReport
+	if j.detach {
+		outcome, err = j.spawn(ctx, argv)
+	} else {
+		outcome, err = j.await(ctx, argv)
+	}
+	if err != nil {
+		j.report(err)
+		outcome.Status = statusPaddockFailed
+	}
+	if outcome.Process == "" {
+		j.conclude(ctx, outcome)
+	}
+	return statusOrError(outcome.Status, nil)
+}
+
+func (j *job) newSandbox(ctx context.Context, settings config.Settings) error {
+	folder, err := currentFolder()
+	if err != nil {
+		return err
+	}
+	workspace, err := chooseWorkspace(settings, j.given, folder)
+	if err != nil {
+		return err
+	}
+	request, err := j.createRequest(j.name, settings)
+	if err != nil {
+		return err
+	}
+	// The timeout is this command's, and must not stop the sandbox each time it
+	// is used later. But no one stays to watch over a detached command.
+	if !j.detach {
+		request.Limits.TimeoutMS = 0
+	}
+	j.sandbox, err = j.createSandbox(ctx, request, workspace)
+	return err
+}
+
+func (j *job) continueSandbox(ctx context.Context, settings config.Settings) (err error) {
+	if j.command.env, err = j.environment(settings); err != nil {
+		return err
+	}
+	if j.sandbox, err = j.latestSandbox(ctx); err != nil {
+		return err
+	}
+	j.wasRunning = j.sandbox.State == api.Running
+	return nil
+}
+
+// await runs the command to its end.
+func (j *job) await(ctx context.Context, argv []string) (runReport, error) {
+	timeout := j.command.timeout
+	if timeout > 0 {
+		// The guest keeps the timeout, but root in the guest could undo that.
+		backstop := time.AfterFunc(timeout+timeoutGrace, func() { _, _ = j.client.Stop(ctx, j.sandbox.ID) })
+		defer backstop.Stop()
+	}
+	began := time.Now()
+	status, err := j.runCommand(ctx, j.sandbox.ID, argv, j.command)
+	if timeout > 0 && time.Since(began) >= timeout+timeoutGrace && status != api.StatusTimedOut && !j.isRunning(ctx) {
+		j.sayf("timed out after %s; the sandbox was stopped", timeout)
+		status, err = api.StatusTimedOut, nil
+	}
+	return runReport{Sandbox: j.sandbox.ID, Status: status}, err
+}
+
+func (j *job) isRunning(ctx context.Context) bool {
+	sandbox, err := j.client.Inspect(ctx, j.sandbox.ID)
+	return err == nil && sandbox.State == api.Running
+}
+
+// spawn starts the command and leaves it. The report names a process if there is one.
+func (j *job) spawn(ctx context.Context, argv []string) (runReport, error) {
+	outcome := runReport{Sandbox: j.sandbox.ID}
+	command := j.command.command(argv)
+	if j.command.terminal {
+		command.Terminal = &api.Terminal{TerminalSize: j.terminalSize()}
+	}
+	process, err := j.client.Spawn(ctx, j.sandbox.ID, command)
+	if err != nil {
+		return outcome, err
+	}
+	if process.PID == 0 && process.Exit != nil {
+		j.sayf("%s", termsafe.Line(process.Exit.Reason))
+		outcome.Status = process.Exit.Status
+		return outcome, nil
+	}
+	outcome.Process, outcome.Kept = process.ID, true
+	if j.json {
+		return outcome, j.printJSON(outcome)
+	}
+	j.sayf("started; `paddock logs -f %s %s` follows its output", nameOrID(j.sandbox), termsafe.Line(process.ID))
+	_, err = fmt.Fprintln(j.stdout, j.sandbox.ID)
+	return outcome, err
+}
+
