@@ -116,7 +116,7 @@ func (d *Dir) Lookup(name string) (Entry, error) { return d.LookupFrom(0, name) 
 
 // LookupFrom is Lookup as if the sources above level were not there.
 func (d *Dir) LookupFrom(level int, name string) (Entry, error) {
-	if !validName(name) {
+	if !ValidName(name) {
 		return Entry{}, unix.EINVAL
 	}
 	for ; level < len(d.fds); level++ {
@@ -136,7 +136,8 @@ func (d *Dir) LookupFrom(level int, name string) (Entry, error) {
 	return Entry{}, unix.ENOENT
 }
 
-func validName(name string) bool {
+// ValidName reports whether name is a single path component.
+func ValidName(name string) bool {
 	return name != "" && name != "." && name != ".." && !strings.Contains(name, "/")
 }
 
@@ -172,7 +173,7 @@ func (d *Dir) OpenDir(name string) (*Dir, error) {
 
 // descend also reports whether a source below the last would still show through.
 func (d *Dir) descend(name string) (child *Dir, reachesBottom bool, err error) {
-	if !validName(name) {
+	if !ValidName(name) {
 		return nil, false, unix.EINVAL
 	}
 	child = &Dir{sources: d.sources, fds: slices.Repeat([]int{absent}, len(d.fds))}
@@ -223,18 +224,16 @@ func (d *Dir) OpenFile(entry Entry) (*os.File, error) {
 
 // Readlink returns a symbolic link's target.
 func (d *Dir) Readlink(entry Entry) (string, error) {
-	buf := make([]byte, unix.PathMax)
+	flags := unix.O_RDONLY
 	if entry.Host.Mode&unix.S_IFMT == unix.S_IFLNK {
-		n, err := unix.Readlinkat(d.fds[entry.Level], entry.Name, buf)
-		return string(buf[:max(n, 0)]), err
+		flags = unix.O_PATH
 	}
-	fd, err := d.OpenFD(entry, unix.O_RDONLY)
+	fd, err := d.OpenFD(entry, flags)
 	if err != nil {
 		return "", err
 	}
 	defer func() { _ = unix.Close(fd) }()
-	n, err := unix.Pread(fd, buf, 0)
-	return string(buf[:max(n, 0)]), err
+	return ReadlinkFD(fd)
 }
 
 // List returns the folder's entries, sorted by name.
@@ -269,19 +268,5 @@ func (d *Dir) Names(level int) ([]string, error) {
 	if !d.Has(level) {
 		return nil, nil
 	}
-	// A descriptor of its own keeps concurrent readers from sharing an offset.
-	fd, err := unix.Openat(d.fds[level], ".", dirFlags, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = unix.Close(fd) }()
-	var names []string
-	buf := make([]byte, 8192)
-	for {
-		n, err := unix.Getdents(fd, buf)
-		if n <= 0 {
-			return names, err
-		}
-		_, _, names = unix.ParseDirent(buf[:n], -1, names)
-	}
+	return Names(d.fds[level])
 }

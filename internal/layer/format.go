@@ -100,6 +100,51 @@ func parseAttr(text string) (Attr, bool) {
 	return Attr{UID: uint32(uid), GID: uint32(gid), Mode: uint32(mode)}, errors.Join(uidErr, gidErr, modeErr) == nil
 }
 
+// Make creates a regular file, a folder or a link to target in the folder dirfd,
+// by a's type, and returns a descriptor of it. A file's can write.
+func Make(dirfd int, name string, a Attr, target string, owner uint32) (fd int, err error) {
+	switch {
+	case a.IsSymlink() && a.UID == owner && a.GID == owner:
+		if err := unix.Symlinkat(target, dirfd, name); err != nil {
+			return -1, err
+		}
+		return unix.Openat(dirfd, name, unix.O_PATH|fileFlags, 0)
+	case a.IsDir():
+		if err := unix.Mkdirat(dirfd, name, 0o700); err != nil {
+			return -1, err
+		}
+		fd, err = unix.Openat(dirfd, name, dirFlags, 0)
+	case a.IsRegular(), a.IsSymlink():
+		fd, err = unix.Openat(dirfd, name, unix.O_RDWR|unix.O_CREAT|unix.O_EXCL|fileFlags, 0o600)
+	default:
+		return -1, unix.EPERM
+	}
+	if err != nil {
+		return -1, err
+	}
+	if a.IsSymlink() {
+		_, err = unix.Write(fd, []byte(target))
+	}
+	if err == nil {
+		err = SetAttr(fd, a, owner)
+	}
+	if err != nil {
+		_ = unix.Close(fd)
+		return -1, err
+	}
+	return fd, nil
+}
+
+// ReadlinkFD returns the target of a symbolic link in either of its forms.
+func ReadlinkFD(fd int) (string, error) {
+	buf := make([]byte, unix.PathMax)
+	n, err := unix.Readlinkat(fd, "", buf)
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EINVAL) {
+		n, err = unix.Pread(fd, buf, 0)
+	}
+	return string(buf[:max(n, 0)]), err
+}
+
 // Whiteout deletes name, as the layers below have it, from the folder dirfd.
 func Whiteout(dirfd int, name string) error {
 	return unix.Mknodat(dirfd, name, unix.S_IFCHR, 0)
