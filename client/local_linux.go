@@ -39,7 +39,7 @@ func (c *Client) dialSocket(ctx context.Context) (net.Conn, error) {
 		return nil, err
 	}
 	// Whoever listens here is sent the user's files and variables.
-	uid, err := peerUID(conn)
+	uid, err := unixsock.PeerUID(conn)
 	if err == nil && uid != os.Geteuid() {
 		err = api.Errorf(api.Denied, "the daemon at %s belongs to another user (uid %d)", c.dirs.Socket(), uid).
 			WithHint(ownFolderHint)
@@ -49,22 +49,6 @@ func (c *Client) dialSocket(ctx context.Context) (net.Conn, error) {
 		return nil, err
 	}
 	return conn, nil
-}
-
-func peerUID(conn *net.UnixConn) (int, error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
-	var peer *unix.Ucred
-	var peerErr error
-	err = raw.Control(func(fd uintptr) {
-		peer, peerErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-	})
-	if err := errors.Join(err, peerErr); err != nil {
-		return 0, fmt.Errorf("finding the daemon's owner: %w", err)
-	}
-	return int(peer.Uid), nil
 }
 
 // processExited counts a zombie as gone: in a container, no one may reap it.

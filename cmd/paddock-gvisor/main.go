@@ -1,3 +1,16 @@
+// Command paddock-gvisor is gVisor's kernel, which the daemon starts once for
+// each sandbox. It is not runsc: the driver does that program's work itself. For
+// a stock runsc, build gvisor.dev/gvisor/runsc and its sidecars from the module.
 package main
-import ("gvisor.dev/gvisor/runsc/cli/maincli"; _ "gvisor.dev/gvisor/runsc/cli/sentrycli")
-func main(){maincli.Main()}
+
+import (
+	"gvisor.dev/gvisor/runsc/cli/sentrycli"
+	"gvisor.dev/gvisor/runsc/gvisorbinaries"
+
+	"github.com/paddock-sandbox/paddock/internal/hostproc"
+)
+
+func main() {
+	hostproc.AwaitRelease()
+	sentrycli.Main(&gvisorbinaries.GvisorSentry)
+}

@@ -116,12 +116,6 @@ func closeFD(fd int) {
 // descriptor alone, whatever has become of its name.
 type OwnFDs int
 
-// OpenOwnFDs must be called while /proc is still mounted.
-func OpenOwnFDs() (OwnFDs, error) {
-	fd, err := unix.Open("/proc/self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	return OwnFDs(fd), err
-}
-
 func (o OwnFDs) reopen(fd, flags int) (int, error) {
 	return unix.Openat(int(o), strconv.Itoa(fd), flags|unix.O_CLOEXEC|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 }
@@ -138,4 +132,3 @@ func (o OwnFDs) chmod(fd int, perm uint32) error {
 func (o OwnFDs) setTimes(fd int, times []unix.Timespec) error {
 	return unix.UtimesNanoAt(int(o), strconv.Itoa(fd), times, 0)
 }
-

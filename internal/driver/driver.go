@@ -56,8 +56,8 @@ type Spec struct {
 	// Limits has every default filled in. The driver keeps the disk limit, and
 	// tells the guest of the others.
 	Limits api.Limits
-	// Confine, if set, is given the first host process of the guest before that
-	// starts any other, to put it under the remaining limits.
+	// Confine, if set, is given each host process that the driver starts, before
+	// that starts any other, to put it under the remaining limits.
 	Confine func(pid int) error
 	// Agent is the host path of the agent's program.
 	Agent string
@@ -75,6 +75,8 @@ type Guest interface {
 	// MemoryUsed is the memory that the guest's processes hold, in bytes, as the
 	// host sees it. It is cheap enough to poll.
 	MemoryUsed() (int64, error)
+	// Kill ends the guest without waiting. Destroy must still follow.
+	Kill()
 	// Done is closed once the guest has ended.
 	Done() <-chan struct{}
 	// Reason says why the guest ended, as far as the driver knows.

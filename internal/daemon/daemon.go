@@ -1,0 +1,119 @@
+//go:build linux
+
+// Package daemon puts the daemon together, and is the one place that names every driver.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/driver/gvisor"
+	"github.com/paddock-sandbox/paddock/internal/limit"
+	"github.com/paddock-sandbox/paddock/internal/paths"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/server"
+	"github.com/paddock-sandbox/paddock/internal/store"
+	"github.com/paddock-sandbox/paddock/internal/version"
+	"github.com/paddock-sandbox/paddock/internal/workspace"
+)
+
+// drainTimeout is how long calls in progress get at a stop. Streams are then cut,
+// and their callers attach again through the next daemon.
+const drainTimeout = time.Second
+
+type daemon struct {
+	dirs      paths.Dirs
+	startedAt time.Time
+	sandboxes *sandbox.Manager
+	stop      context.CancelFunc
+}
+
+func (d *daemon) Stop() { d.stop() }
+
+func (d *daemon) Status() api.DaemonStatus {
+	return api.DaemonStatus{
+		PID: os.Getpid(), Version: version.Version, StartedAt: d.startedAt,
+		DataDir: d.dirs.Data, Socket: d.dirs.Socket(), Sandboxes: len(d.sandboxes.List()),
+	}
+}
+
+// Run serves until ctx ends or a caller stops it. Sandboxes go on afterwards.
+// If another daemon has the folder, it returns at once and without an error.
+func Run(ctx context.Context, dirs paths.Dirs) error {
+	lock, err := claim(dirs.Data)
+	if err != nil || lock == nil {
+		return err
+	}
+	defer lock.Close()
+	db, err := store.Open(ctx, filepath.Join(dirs.Data, "paddock.db"))
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	config, err := managerConfig(dirs, db)
+	if err != nil {
+		return err
+	}
+	sandboxes, err := sandbox.Open(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer sandboxes.Close()
+	listener, err := listen(dirs.Socket())
+	if err != nil {
+		return err
+	}
+	defer os.Remove(dirs.Socket())
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	d := &daemon{dirs: dirs, startedAt: time.Now().UTC(), sandboxes: sandboxes, stop: stop}
+	slog.Info("daemon started", "version", version.Version, "pid", os.Getpid())
+	return serve(ctx, listener, server.New(d, sandboxes))
+}
+
+func managerConfig(dirs paths.Dirs, db *store.Store) (sandbox.Config, error) {
+	var errs []error
+	helper := func(name string) string {
+		path, err := paths.Helper(name)
+		errs = append(errs, err)
+		return path
+	}
+	bases, err := workspace.OpenBases(filepath.Join(dirs.Data, "bases"))
+	config := sandbox.Config{
+		Dirs: dirs, Store: db, Bases: bases, Limits: limit.NewHost(dirs.Data), AgentProgram: helper("paddock-guest"),
+		Drivers: map[string]driver.Driver{
+			"gvisor": gvisor.Driver{Kernel: helper("paddock-gvisor"), FileServer: helper("paddock-disk")},
+		},
+	}
+	return config, errors.Join(append(errs, err)...)
+}
+
+func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	calls, cutCalls := context.WithCancel(context.WithoutCancel(ctx))
+	defer cutCalls()
+	srv := &http.Server{
+		Handler: handler, ReadHeaderTimeout: time.Minute,
+		BaseContext: func(net.Listener) context.Context { return calls },
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- srv.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	drain, cancel := context.WithTimeout(calls, drainTimeout)
+	defer cancel()
+	if srv.Shutdown(drain) != nil {
+		return srv.Close()
+	}
+	return nil
+}

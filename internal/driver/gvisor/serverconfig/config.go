@@ -1,0 +1,29 @@
+// Package serverconfig is what the gVisor driver hands to the file server.
+package serverconfig
+
+import (
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/image"
+)
+
+// The descriptors that the file server starts with.
+const (
+	ConfigFD   = 3 + iota // Config, as JSON
+	LinkFD                // the host's end of the link, to be kept open
+	HandoverFD            // a listening socket, on which each caller is sent LinkFD
+	// FirstMountFD is the kernel's connection for the root. One for each share follows.
+	FirstMountFD
+)
+
+// Config describes one sandbox's files.
+type Config struct {
+	// Stage is an empty folder, over which the server builds its own root.
+	Stage       string
+	Layers      []string // the sandbox's own, topmost first
+	ImageLayers []string
+	Binds       []image.Bind
+	Shares      []api.Share
+	// Fixed folders cannot be removed or renamed, and ReadOnly ones not changed.
+	Fixed, ReadOnly []string
+	DiskBytes       int64
+}

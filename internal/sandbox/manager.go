@@ -1,0 +1,139 @@
+//go:build linux
+
+// Package sandbox is the lifecycle of sandboxes: what state each is in, and
+// every change of it.
+//
+// Intent is written to the store before the act, and Open finishes whatever an
+// earlier daemon left half done.
+//
+// Locks are taken in this order: a box's files, its op, Manager.mu, the box's mu.
+// The first two are held across calls to a driver or a guest; the others never are.
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/limit"
+	"github.com/paddock-sandbox/paddock/internal/paths"
+	"github.com/paddock-sandbox/paddock/internal/store"
+	"github.com/paddock-sandbox/paddock/internal/workspace"
+)
+
+// Config is what a Manager works with.
+type Config struct {
+	Dirs    paths.Dirs
+	Store   *store.Store
+	Bases   *workspace.Bases
+	Limits  *limit.Host
+	Drivers map[string]driver.Driver // by isolation tier
+	// AgentProgram is the path of paddock-guest.
+	AgentProgram string
+}
+
+// Manager owns all sandboxes of one installation.
+type Manager struct {
+	Config
+	// watchers counts the goroutines that follow running guests.
+	watchers sync.WaitGroup
+
+	mu     sync.Mutex
+	byID   map[string]*box
+	byName map[string]*box
+}
+
+// find resolves an id or a name.
+func (m *Manager) find(ref string) (*box, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if b := cmp.Or(m.byID[ref], m.byName[ref]); b != nil {
+		return b, nil
+	}
+	return nil, notFound(ref)
+}
+
+func notFound(ref string) error {
+	return api.Errorf(api.NotFound, "there is no sandbox %q", ref).WithHint("List them with `paddock ls`.")
+}
+
+// add makes a box findable, unless its name is taken.
+func (m *Manager) add(b *box) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if b.name != "" {
+		if m.byName[b.name] != nil || m.byID[b.name] != nil {
+			return api.Errorf(api.Conflict, "there is already a sandbox named %q", b.name).
+				WithHint("Choose another name, or free this one with `paddock rm %s`.", b.name)
+		}
+		m.byName[b.name] = b
+	}
+	m.byID[b.id] = b
+	return nil
+}
+
+func (m *Manager) drop(b *box) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.byID, b.id)
+	if m.byName[b.name] == b {
+		delete(m.byName, b.name)
+	}
+}
+
+func (m *Manager) boxes() []*box {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	all := make([]*box, 0, len(m.byID))
+	for _, b := range m.byID {
+		all = append(all, b)
+	}
+	return all
+}
+
+// List describes all sandboxes, newest first.
+func (m *Manager) List() []api.Sandbox {
+	all := []api.Sandbox{}
+	for _, b := range m.boxes() {
+		all = append(all, b.describe())
+	}
+	slices.SortFunc(all, func(a, b api.Sandbox) int { return b.CreatedAt.Compare(a.CreatedAt) })
+	return all
+}
+
+// Inspect describes one sandbox. Here and elsewhere, ref is its id or name.
+func (m *Manager) Inspect(ref string) (api.Sandbox, error) {
+	b, err := m.find(ref)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	return b.describe(), nil
+}
+
+// withOp runs a change of state, alone among those of its sandbox.
+func (m *Manager) withOp(ctx context.Context, ref string, change func(*box) error) (api.Sandbox, error) {
+	b, err := m.find(ref)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	if err := b.acquire(ctx, b.op); err != nil {
+		return api.Sandbox{}, err
+	}
+	defer b.op.unlock()
+	err = change(b)
+	return b.describe(), err
+}
+
+// Close lets go of all sandboxes, once their present changes are complete. They go on running.
+func (m *Manager) Close() {
+	for _, b := range m.boxes() {
+		b.op <- struct{}{} // for good: nothing may change any more
+		if r := b.currentRun(); r != nil {
+			r.detach()
+		}
+	}
+	m.watchers.Wait()
+}

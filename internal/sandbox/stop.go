@@ -1,0 +1,136 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/layer"
+)
+
+const (
+	// shutdownGrace is how long a guest has to end its processes and flush its files.
+	shutdownGrace  = 10 * time.Second
+	destroyTimeout = time.Minute
+)
+
+// Stop ends a sandbox's processes and keeps its disk.
+func (m *Manager) Stop(ctx context.Context, ref string) (api.Sandbox, error) {
+	return m.withOp(ctx, ref, func(b *box) error { return m.stop(ctx, b, "") })
+}
+
+func (m *Manager) stop(ctx context.Context, b *box, reason string) error {
+	m.noticeCrash(ctx, b)
+	r := b.currentRun()
+	if r == nil {
+		return nil
+	}
+	// Commands end during the shutdown, and their callers will ask why.
+	next := b.snapshot()
+	next.Reason = reason
+	b.publish(next, r)
+	r.shutDown(ctx, b)
+	return m.settle(ctx, b, api.Stopped, reason)
+}
+
+func (r *run) shutDown(ctx context.Context, b *box) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	if err := r.agent.Shutdown(ctx); err != nil {
+		slog.Warn("a sandbox did not shut down by itself", "id", b.id, "error", err)
+	}
+}
+
+// settle ends whatever is left of a run, and puts the sandbox in a state without one.
+// It ends the guest even if the store fails, as it may on a full disk.
+func (m *Manager) settle(ctx context.Context, b *box, state api.State, reason string) error {
+	next := b.snapshot()
+	next.State, next.Reason = state, reason
+	err := errors.Join(m.persist(ctx, b, next), m.endRun(ctx, b, next))
+	b.publish(next, nil)
+	return err
+}
+
+// endRun leaves no process, cgroup or file of the run that rec describes. It may be repeated.
+func (m *Manager) endRun(ctx context.Context, b *box, rec record) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), destroyTimeout)
+	defer cancel()
+	tier := m.Drivers[rec.Isolation]
+	if tier == nil {
+		return fmt.Errorf("this build has no isolation tier %q", rec.Isolation)
+	}
+	err := tier.Destroy(ctx, b.runDir())
+	if r := b.currentRun(); r != nil {
+		r.detach()
+	}
+	if err == nil && rec.Group != nil {
+		err = rec.Group.Remove()
+	}
+	if err != nil {
+		return fmt.Errorf("ending sandbox %s: %w", b.ref(), err)
+	}
+	return os.RemoveAll(b.runDir())
+}
+
+// Remove deletes a sandbox. Without force, it refuses one that holds unapplied work.
+func (m *Manager) Remove(ctx context.Context, ref string, force bool) error {
+	b, err := m.find(ref)
+	if err != nil {
+		return err
+	}
+	for _, l := range []lock{b.files, b.op} {
+		if err := l.acquire(ctx); err != nil {
+			return err
+		}
+		defer l.unlock()
+	}
+	if rec := b.snapshot(); !force && rec.hasCopy() && rec.State != api.Removing {
+		if err := m.stopIfApplied(ctx, b); err != nil {
+			return err
+		}
+	}
+	return m.destroy(ctx, b)
+}
+
+// stopIfApplied looks a second time after the stop, since the guest could write until then.
+func (m *Manager) stopIfApplied(ctx context.Context, b *box) error {
+	if err := m.refuseUnapplied(ctx, b); err != nil || b.currentRun() == nil {
+		return err
+	}
+	if err := m.stop(ctx, b, ""); err != nil {
+		return err
+	}
+	return m.refuseUnapplied(ctx, b)
+}
+
+// destroy removes all of a sandbox. If it fails, the sandbox stays in Removing,
+// and the next call or the next daemon goes on from there.
+func (m *Manager) destroy(ctx context.Context, b *box) error {
+	next := b.snapshot()
+	next.State = api.Removing
+	// Removing is how a full disk is emptied, so it must not depend on a write.
+	if err := m.persist(ctx, b, next); err != nil {
+		slog.Warn("removing a sandbox without a record of it", "id", b.id, "error", err)
+	}
+	err := m.endRun(ctx, b, next)
+	b.publish(next, nil)
+	if err == nil {
+		err = layer.RemoveAll(b.dir)
+	}
+	if err == nil {
+		err = m.Bases.Release(b.id)
+	}
+	if err == nil {
+		err = m.Store.DeleteSandbox(context.WithoutCancel(ctx), b.id)
+	}
+	if err == nil {
+		m.drop(b)
+	}
+	return err
+}

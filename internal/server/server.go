@@ -1,0 +1,57 @@
+//go:build linux
+
+package server
+
+import (
+	"net/http"
+
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/workspace"
+)
+
+// Daemon is the process that the server is part of.
+type Daemon interface {
+	Status() api.DaemonStatus
+	// Stop begins to shut down, and returns at once.
+	Stop()
+}
+
+// Server serves the native API to callers that may do everything.
+type Server struct {
+	daemon    Daemon
+	sandboxes *sandbox.Manager
+	bases     *workspace.Bases
+}
+
+// New returns the API's handler.
+func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
+	s := &Server{daemon: daemon, sandboxes: sandboxes, bases: sandboxes.Bases}
+	mux := http.NewServeMux()
+	for _, routes := range []map[string]handler{
+		s.daemonRoutes(),
+		s.sandboxRoutes(),
+	} {
+		for pattern, route := range routes {
+			mux.Handle(pattern, route)
+		}
+	}
+	mux.Handle("/", handler(func(_ http.ResponseWriter, r *http.Request) error {
+		return api.Errorf(api.NotFound, "the daemon has no route %s %s", r.Method, r.URL.EscapedPath()).
+			WithHint("If Paddock was upgraded, run `paddock daemon stop`; sandboxes go on.")
+	}))
+	return mux
+}
+
+func (s *Server) daemonRoutes() map[string]handler {
+	return map[string]handler{
+		"GET /v1/daemon": func(w http.ResponseWriter, _ *http.Request) error {
+			return writeJSON(w, http.StatusOK, s.daemon.Status())
+		},
+		"POST /v1/daemon/stop": func(w http.ResponseWriter, _ *http.Request) error {
+			s.daemon.Stop()
+			w.WriteHeader(http.StatusAccepted)
+			return nil
+		},
+	}
+}
