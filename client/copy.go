@@ -74,8 +74,8 @@ func (c *Client) WriteTar(ctx context.Context, ref string, request api.ArchiveRe
 }
 
 // ReadTar returns a file or folder of a sandbox as a tar stream, for the caller
-// to close. The sandbox chooses every byte of it, names included. One that is
-// stopped or crashed is read from its disk, and stays as it is.
+// to close. The sandbox chooses every byte of it, names included. A stopped
+// sandbox is started; a crashed one is read, and stays as it is.
 func (c *Client) ReadTar(ctx context.Context, ref string, request api.ArchiveRequest) (io.ReadCloser, error) {
 	reply, err := c.stream(ctx, http.MethodGet, archivePath(ref, request), nil)
 	if err != nil {

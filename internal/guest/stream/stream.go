@@ -170,7 +170,7 @@ func (s *session) serve(ctx context.Context, conn *wire.Conn, attachment api.Att
 			return nil, err
 		case err != nil:
 			return nil, errBroken
-		case frame.Type == wire.TypeEnd:
+		case frame.Type == wire.TypeEnd && s.mode == api.Replay:
 			return nil, nil
 		case frame.Type == wire.TypeExit:
 			if s.mode == api.Control {
