@@ -31,6 +31,8 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 	for _, routes := range []map[string]handler{
 		s.daemonRoutes(),
 		s.sandboxRoutes(),
+		s.processRoutes(),
+		s.archiveRoutes(),
 	} {
 		for pattern, route := range routes {
 			mux.Handle(pattern, route)

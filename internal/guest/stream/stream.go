@@ -67,10 +67,23 @@ func Run(ctx context.Context, transport Transport, command api.Command, streams 
 		})
 	}
 	if err != nil {
+		if ctx.Err() != nil && !command.Detach {
+			killIfStarted(ctx, transport, command.ID)
+		}
 		return nil, err
 	}
 	s := &session{transport: transport, id: command.ID, mode: api.Control, streams: streams, owner: !command.Detach}
 	return s.run(ctx, conn, attachment)
+}
+
+// killIfStarted is for a start whose answer was not awaited. Where it fails, the
+// agent ends the command by itself in time.
+func killIfStarted(ctx context.Context, transport Transport, id string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
+	defer cancel()
+	kill := make(chan string, 1)
+	kill <- "KILL"
+	_, _ = Attach(ctx, transport, id, api.AttachRequest{Mode: api.Control}, Streams{Signals: kill})
 }
 
 // Attach serves the streams of a process that was started earlier, which goes on
