@@ -31,6 +31,7 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 	for _, routes := range []map[string]handler{
 		s.daemonRoutes(),
 		s.sandboxRoutes(),
+		s.baseRoutes(),
 		s.processRoutes(),
 		s.archiveRoutes(),
 	} {
