@@ -146,6 +146,8 @@ func (b *gitDirBuilder) addHead() {
 		b.add("HEAD", []byte("ref: "+b.record.Branch+"\n"))
 	} else {
 		b.add("HEAD", []byte(b.record.Head+"\n"))
+		// git status looks here to say where HEAD was detached.
+		b.add("logs/HEAD", fmt.Appendf(nil, "%s %[1]s Paddock <> 1 +0000\tcheckout: moving from host to %[1]s\n", b.record.Head))
 	}
 	if b.record.Head != "" {
 		b.tips = append(b.tips, b.record.Head)

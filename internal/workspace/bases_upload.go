@@ -147,11 +147,13 @@ func (b *Bases) Complete(id string, content io.Reader) error {
 }
 
 func (b *Bases) publish(u *baseUpload) error {
+	now := time.Now()
 	err := errors.Join(
 		u.setFolderTimes(),
 		writeBaseJSON(filepath.Join(u.dir, baseManifestName), u.manifest),
 		writeBaseJSON(filepath.Join(u.dir, baseRepositoriesName), u.manifest.Repositories),
 		os.WriteFile(filepath.Join(u.dir, unsyncedName), bootID(), 0o600),
+		os.Chtimes(u.dir, now, now),
 	)
 	if err == nil {
 		err = os.Rename(u.dir, b.path("ready", u.id))
@@ -161,7 +163,7 @@ func (b *Bases) publish(u *baseUpload) error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.bases[u.id] = &storedBase{uploaded: time.Now(), owners: map[string]bool{}, awaited: 1}
+	b.bases[u.id] = &storedBase{uploaded: now, owners: map[string]bool{}, awaited: 1}
 	b.syncSoon(u.id)
 	return nil
 }
