@@ -16,6 +16,9 @@ import (
 
 var errChanged = errors.New("it changed on the host just now")
 
+// sameFileSystem is a variable so that tests can stand in for a mount point within a project.
+var sameFileSystem = canRename
+
 // Options are the caller's part in an apply.
 type Options struct {
 	Receipt Receipt
@@ -56,7 +59,7 @@ func (f *Folder) Apply(ctx context.Context, plan *Plan, options Options) error {
 // newJournal puts the writes last, in the plan's order.
 func (f *Folder) newJournal(plan *Plan, receipt Receipt) (*journal, error) {
 	j := &journal{Format: journalFormat, Folder: api.Text(f.path), Stage: api.Text(f.statePath(".stage")), Receipt: receipt}
-	if !canRename(journalsDir(f.dirs), f.path) {
+	if !sameFileSystem(journalsDir(f.dirs), f.path) {
 		j.Stage = api.Text(f.hostPath(f.hiddenName("")))
 	}
 	for _, action := range plan.Removals {
@@ -88,7 +91,10 @@ func (f *Folder) change(ctx context.Context, j *journal, plan *Plan, options Opt
 	// Folders may have been moved since the plan opened them.
 	f.leave(0)
 	for n, s := range j.Steps {
-		if err := errors.Join(ctx.Err(), f.take(ctx, j, n)); err != nil {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := f.take(ctx, j, n); err != nil {
 			return fmt.Errorf("%s: %w", s.Path, err)
 		}
 		checkpoint()

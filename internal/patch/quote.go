@@ -24,7 +24,8 @@ func Quote(name string) string {
 		}
 		rest = rest[size:]
 	}
-	if out.Len() == len(name) && !strings.HasSuffix(name, " ") {
+	// Git cannot tell where a bare name ends if one of its parts ends in a space.
+	if out.Len() == len(name) && !strings.Contains(name+"/", " /") {
 		return name
 	}
 	return `"` + out.String() + `"`
