@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -62,12 +63,21 @@ You can apply again as the work goes on.`,
 			if err != nil {
 				return err
 			}
-			return a.applyFiles(cmd.Context(), target, opts)
+			if !cmd.Flags().Changed("branch") {
+				return a.applyFiles(cmd.Context(), target, opts)
+			}
+			if len(target.paths) > 0 {
+				return cmp.Or(target.notASandbox, error(badUsage{api.Errorf(api.Invalid, "--branch brings whole commits, so it takes no paths")}))
+			}
+			return a.applyBranch(cmd.Context(), target.Sandbox, opts.branch)
 		},
 	}
 	cmd.Flags().BoolVarP(&opts.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVarP(&opts.dryRun, "dry-run", "n", false, "only show what would be done")
 	cmd.Flags().Var(&opts.conflicts, "conflicts", resolutionUsage)
+	cmd.Flags().StringVar(&opts.branch, "branch", "", "bring the sandbox's commits as the git branch `NAME`, and change no files")
+	cmd.MarkFlagsMutuallyExclusive("branch", "dry-run")
+	cmd.MarkFlagsMutuallyExclusive("branch", "conflicts")
 	return cmd
 }
 

@@ -17,7 +17,7 @@ import (
 )
 
 func (a *app) reviewCommands() []*cobra.Command {
-	return []*cobra.Command{a.diffCommand(), a.applyCommand()}
+	return []*cobra.Command{a.diffCommand(), a.applyCommand(), a.syncCommand()}
 }
 
 // latestSandbox returns the newest sandbox made from this folder, or else from

@@ -117,7 +117,7 @@ func conflictError(conflicts []api.FileConflict, command, otherWays string) erro
 		fmt.Fprintf(&lines, "\n  %s: %s", patch.Quote(string(conflict.Path)), termsafe.Line(conflict.Reason))
 	}
 	return api.Errorf(api.Conflict, "nothing was changed, because of %s:%s", patch.Count(len(conflicts), "conflict"), lines.String()).
-		WithHint("%sOr run `%s` again with one of these:\n"+
+		WithHint("%sOr run `%s` with one of these:\n"+
 			"  --conflicts markers   write both sides into text files, as git does\n"+
 			"  --conflicts host      keep your side wherever the two collide\n"+
 			"  --conflicts sandbox   take the sandbox's side wherever they do", otherWays, command)

@@ -34,6 +34,7 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 		s.baseRoutes(),
 		s.processRoutes(),
 		s.archiveRoutes(),
+		s.changeRoutes(),
 	} {
 		for pattern, route := range routes {
 			mux.Handle(pattern, route)

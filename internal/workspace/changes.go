@@ -54,7 +54,8 @@ func (c Copy) Unapplied(ctx context.Context) (*api.Changes, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	return changes, nil
+	changes.NewCommits, err = c.HasNewCommits()
+	return changes, err
 }
 
 // needBase refuses a workspace that is not a copy.

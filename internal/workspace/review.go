@@ -70,6 +70,9 @@ func (c Copy) NewReview(ctx context.Context, paths []api.Text) (*Review, error) 
 	if err != nil {
 		return nil, err
 	}
+	if changes.NewCommits, err = c.HasNewCommits(); err != nil {
+		return nil, err
+	}
 	tree, err := newTreeReader(c.Open())
 	if err != nil {
 		return nil, err
