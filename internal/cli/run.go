@@ -153,7 +153,7 @@ func (j *job) continueSandbox(ctx context.Context, settings config.Settings) (er
 		return err
 	}
 	j.wasRunning = j.sandbox.State == api.Running
-	return nil
+	return j.recoverApplies(ctx, string(j.sandbox.Workspace.Folder))
 }
 
 // await runs the command to its end.

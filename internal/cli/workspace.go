@@ -21,6 +21,9 @@ func (a *app) prepareWorkspace(ctx context.Context, options workspaceOptions, re
 	if options.Mount != "" && options.Mount != "rw" && options.Mount != "ro" {
 		return api.Errorf(api.Invalid, "--mount=%s is not a way to mount", options.Mount).WithHint("Use --mount or --mount=ro.")
 	}
+	if err := a.recoverApplies(ctx, options.Folder); err != nil {
+		return err
+	}
 	spec := &api.Workspace{Folder: api.Text(options.Folder), Include: options.Include, Exclude: options.Exclude}
 	notices, err := a.withProject(ctx, spec, func(p *project.Project, bar *progress) error {
 		spec.Folder = api.Text(p.Folder)
