@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,7 +52,7 @@ func (f *Folder) Apply(ctx context.Context, plan *Plan, options Options) error {
 		return err
 	}
 	if err := f.change(ctx, j, plan, options); err != nil {
-		return f.abandon(context.WithoutCancel(ctx), j, err)
+		return f.abandon(context.WithoutCancel(ctx), j, cmp.Or(context.Cause(ctx), err))
 	}
 	return f.finish(context.WithoutCancel(ctx), j, options.Deliver)
 }

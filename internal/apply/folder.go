@@ -145,7 +145,18 @@ func (f *Folder) find(file string) (e entry, err error) {
 	return e, err
 }
 
-func (e entry) isLink() bool { return e.info.Mode()&fs.ModeSymlink != 0 }
+func (e entry) isLink() bool { return typeOf(e.info) == api.SymbolicLink }
+
+func typeOf(info fs.FileInfo) api.FileType {
+	switch {
+	case info.Mode()&fs.ModeSymlink != 0:
+		return api.SymbolicLink
+	case info.Mode()&0o100 != 0:
+		return api.ExecutableFile
+	default:
+		return api.RegularFile
+	}
+}
 
 func (e entry) open() (io.ReadCloser, error) {
 	if e.info == nil {
@@ -159,25 +170,20 @@ func (e entry) open() (io.ReadCloser, error) {
 }
 
 func (e entry) node(ctx context.Context) (merge.Node, error) {
-	kind := api.RegularFile
 	switch {
 	case e.info == nil:
 		return merge.Node{}, nil
 	case e.info.IsDir():
 		return merge.Node{Folder: true}, nil
-	case e.isLink():
-		kind = api.SymbolicLink
-	case !e.info.Mode().IsRegular():
+	case !e.isLink() && !e.info.Mode().IsRegular():
 		return merge.Node{Special: true}, nil
-	case e.info.Mode()&0o100 != 0:
-		kind = api.ExecutableFile
 	}
 	r, err := e.open()
 	if err != nil {
 		return merge.Node{}, err
 	}
 	defer r.Close()
-	version, err := content.Digest(ctx, io.Discard, r, kind)
+	version, err := content.Digest(ctx, io.Discard, r, typeOf(e.info))
 	return merge.Node{File: version}, err
 }
 

@@ -36,7 +36,8 @@ func (f *Folder) stage(ctx context.Context, j *journal, plan *Plan, progress fun
 	defer incoming.Close()
 	written := []string{dir, filepath.Dir(dir)}
 	for i, action := range plan.Writes {
-		name := j.staged(len(j.Steps) - len(plan.Writes) + i)
+		n := len(j.Steps) - len(plan.Writes) + i
+		name := j.staged(n)
 		source, err := action.Open(incoming, f)
 		if err == nil {
 			err = errors.Join(stageFile(ctx, name, action, counted{source, progress}), source.Close())
@@ -45,12 +46,20 @@ func (f *Folder) stage(ctx context.Context, j *journal, plan *Plan, progress fun
 			return fmt.Errorf("fetching %s: %w", action.Path, err)
 		}
 		if action.After.IsFile() {
-			written = append(written, name)
+			written, j.Steps[n].After = append(written, name), asStored(name, *action.After)
 		}
 		progress(1, 0)
 		checkpoint()
 	}
 	return durable.Flush(written...)
+}
+
+// asStored is the version that an undo will find, on a file system that may keep no executable bit.
+func asStored(name string, version api.FileVersion) *api.FileVersion {
+	if info, err := os.Lstat(name); err == nil {
+		version.Type = typeOf(info)
+	}
+	return &version
 }
 
 type counted struct {
