@@ -4,6 +4,7 @@ package gvisor
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -46,6 +47,7 @@ func (g *guest) awaitEnd() {
 	select {
 	case <-g.kernel.Done():
 	case <-g.server.Done():
+		g.Kill() // it may still hold files that it was lent
 	case <-g.closed:
 		return
 	}
@@ -101,10 +103,8 @@ func (g *guest) Reason() string {
 	if line := firstLineOf(filepath.Join(g.runDir, kernelLog)); line != "" {
 		return "its kernel failed: " + line
 	}
-	if reason := killedBy("its kernel", g.kernel); reason != "" {
-		return reason
-	}
-	if reason := killedBy("its file server", g.server); reason != "" {
+	// The server ends by itself after the kernel, so a signal to it came first.
+	if reason := cmp.Or(killedBy("its file server", g.server), killedBy("its kernel", g.kernel)); reason != "" {
 		return reason
 	}
 	if g.agentLog != nil {

@@ -118,6 +118,9 @@ func ociSpec(spec driver.Spec) *specs.Spec {
 	capabilities.Inheritable, capabilities.Ambient = nil, nil
 	mounts := []specs.Mount{
 		{Type: "tmpfs", Destination: "/dev/shm", Options: []string{"mode=1777", fmt.Sprintf("size=%d", min(spec.Limits.MemoryBytes/2, spec.Limits.DiskBytes))}},
+		// The kernel skips a type that it does not know. Without this, it would put
+		// an empty /tmp in memory, outside the disk and its limit.
+		{Type: "on-disk", Destination: "/tmp"},
 		{Type: "cgroup2", Destination: "/sys/fs/cgroup"},
 	}
 	for _, share := range spec.Shares {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -148,6 +149,8 @@ func dropPrivileges() error {
 
 // restrictSyscalls installs the filter of gVisor's own gofer, plus what layers need.
 func restrictSyscalls(own disk.OwnFDs) error {
+	// The first timer sets up the runtime's poller, which the filter would forbid.
+	time.AfterFunc(time.Hour, func() {}).Stop()
 	extra := seccomp.NewSyscallRules()
 	for _, number := range []uintptr{
 		unix.SYS_ACCEPT4, unix.SYS_COPY_FILE_RANGE, unix.SYS_FCHMOD, unix.SYS_FCHMODAT, unix.SYS_FCHOWNAT,
