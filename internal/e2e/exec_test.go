@@ -4,8 +4,8 @@ package e2e
 
 import (
 	"bytes"
+	"io"
 	"math/rand/v2"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -33,7 +33,8 @@ func TestExecStatuses(t *testing.T) {
 	e.Run("exec", "--detach", id, "--", "no-such-program").WantStatus(127).WantStdout("")
 	e.Run("exec", id, "--", "/etc/passwd").WantStatus(126).WantInStderr("permission denied")
 	e.Run("exec", "--workdir", "/missing", id, "--", "true").WantStatus(125).WantInStderr("/missing")
-	e.Run("exec", "--workdir", "/root", id, "--", "true").WantStatus(125).WantInStderr("/root", "permission denied")
+	e.Must("exec", "--user", "root", id, "--", "mkdir", "-m", "700", "/locked")
+	e.Run("exec", "--workdir", "/locked", id, "--", "true").WantStatus(125).WantInStderr("/locked", "permission denied")
 	e.Run("exec", "--user", "stranger", id, "--", "true").WantStatus(125).WantInStderr("stranger")
 	e.Run("exec", "--timeout", "soon", id, "--", "true").WantStatus(125).WantInStderr("--timeout")
 	e.Run("exec", "no-such-sandbox", "--", "true").WantStatus(125).WantInStderr("no-such-sandbox")
@@ -150,23 +151,29 @@ func TestCommandOutlivesTheDaemon(t *testing.T) {
 	e := New(t)
 	id := e.Create()
 	input := seededBytes(12 << 20)
-	p := e.Command("exec", id, "--", "cat").Start()
+	// Output that is not read keeps data in flight both ways whenever the daemon dies.
+	output, stdout := io.Pipe()
+	defer output.Close()
+	command := e.Command("exec", id, "--", "cat")
+	command.Stdin, command.Stdout = bytes.NewReader(input), stdout
+	p := command.Start()
 	go func() {
-		_, _ = p.Stdin.Write(input)
+		eventually(patience, p.Ended)
+		stdout.Close()
 	}()
-	for _, progress := range []int{1 << 20, 6 << 20, len(input)} {
-		WaitFor(t, strconv.Itoa(progress)+" bytes", func() bool { return p.Ended() || len(p.Stdout()) >= progress })
+	var got bytes.Buffer
+	for range 3 {
+		if _, err := io.CopyN(&got, output, 3<<20); err != nil {
+			t.Fatalf("the output ended after %d bytes: %s", got.Len(), p.Stderr())
+		}
 		var daemon api.DaemonStatus
 		e.Run("daemon", "status", "--json").WantStatus(0).JSON(&daemon)
 		e.must(syscall.Kill(daemon.PID, syscall.SIGKILL))
-		WaitFor(t, "the next daemon", func() bool {
-			status := e.Run("daemon", "status", "--json")
-			return p.Ended() || status.Status == 0 && !strings.Contains(status.Stdout, `"pid": `+strconv.Itoa(daemon.PID)+",")
-		})
 	}
-	p.Stdin.Close()
-	if result := p.Wait(); result.Status != 0 || result.Stdout != string(input) {
-		t.Errorf("status %d, %d of %d bytes, stderr %q", result.Status, len(result.Stdout), len(input), result.Stderr)
+	_, _ = io.Copy(&got, output)
+	p.Wait().WantStatus(0)
+	if !bytes.Equal(got.Bytes(), input) {
+		t.Errorf("the output, of %d bytes, is not the input, of %d", got.Len(), len(input))
 	}
 }
 
