@@ -7,10 +7,12 @@ import (
 	"gvisor.dev/gvisor/runsc/cli/sentrycli"
 	"gvisor.dev/gvisor/runsc/gvisorbinaries"
 
+	"github.com/paddock-sandbox/paddock/internal/driver/gvisor/killable"
 	"github.com/paddock-sandbox/paddock/internal/hostproc"
 )
 
 func main() {
 	hostproc.AwaitRelease()
+	killable.Install()
 	sentrycli.Main(&gvisorbinaries.GvisorSentry)
 }
