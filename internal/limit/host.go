@@ -140,7 +140,7 @@ func checkDisk(limits api.Limits) error {
 func checkProcesses(limits api.Limits) error {
 	if limits.Processes < minProcesses || limits.Processes > maxProcesses {
 		return api.Errorf(api.Invalid, "a limit of %d processes is out of range", limits.Processes).
-			WithHint("Ask for %d to %d. Threads count too.", minProcesses, maxProcesses)
+			WithHint("--pids takes %d to %d. Threads count too.", minProcesses, maxProcesses)
 	}
 	return nil
 }
