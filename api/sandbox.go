@@ -88,6 +88,8 @@ type Share struct {
 type Replacement struct {
 	Path    Text   `json:"path"` // relative to the share's source
 	Content []byte `json:"content"`
+	// Executable gives it the mode 0755 rather than 0644.
+	Executable bool `json:"executable,omitempty"`
 }
 
 // HostTools is the part of the caller's environment that locates their tools.

@@ -58,7 +58,11 @@ func sharePlace(spec api.Share) (place, error) {
 		r := root.rule.at(fold(string(replacement.Path)))
 		r.content = fd
 		r.marks |= readOnly
-		_ = unix.Fchmod(fd, 0o644)
+		mode := uint32(0o644)
+		if replacement.Executable {
+			mode = 0o755
+		}
+		_ = unix.Fchmod(fd, mode)
 	}
 	return root, nil
 }

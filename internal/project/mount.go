@@ -94,7 +94,9 @@ func (m *mounts) hide(dir string, names ...string) {
 
 func (m *mounts) replace(host string, content []byte) {
 	if share, rel := m.visible(host); share != nil {
-		share.Replaced = append(share.Replaced, api.Replacement{Path: rel, Content: content})
+		info, err := os.Lstat(host)
+		executable := err == nil && info.Mode()&0o100 != 0
+		share.Replaced = append(share.Replaced, api.Replacement{Path: rel, Content: content, Executable: executable})
 	}
 }
 
