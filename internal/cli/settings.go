@@ -57,11 +57,12 @@ func (f *settingFlag) Set(text string) error {
 
 func (f *settingFlag) String() string { return "" }
 
+// Type is for help, which takes the value's name from the usage text if there is one.
 func (f *settingFlag) Type() string {
 	if f.key.Bare == "true" {
-		return "bool" // which help shows without a value
+		return "bool"
 	}
-	return "string"
+	return ""
 }
 
 // settings lays the flags over the configuration files.

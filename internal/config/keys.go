@@ -38,55 +38,53 @@ type Key struct {
 	hostPath bool
 }
 
-// Keys lists every key, in the order declared.
-var Keys []*Key
-
-func declare(key Key) *Key {
-	Keys = append(Keys, &key)
-	return &key
+// Keys lists every key, in the order that help shows them.
+var Keys = []*Key{
+	Image, Isolation, CPUs, Memory, Disk, PIDs, Timeout, Env, EnvFile, Share,
+	Workspace, NoWorkspace, Mount, Include, Exclude, User, Workdir,
 }
 
 // The keys.
 var (
-	Image = declare(Key{Name: "image", Usage: "`IMAGE` to start from (default host: this machine's programs)",
-		parse: parseWord, fallback: "host", harmless: unchanged})
-	Isolation = declare(Key{Name: "isolation", Usage: "`TIER` of isolation (default gvisor)",
-		Choices: tiers, parse: oneOf(tiers), fallback: "gvisor", harmless: noWeaker})
+	Image = &Key{Name: "image", Usage: "`IMAGE` to start from (default host: this machine's programs)",
+		parse: parseWord, fallback: "host", harmless: unchanged}
+	Isolation = &Key{Name: "isolation", Usage: "`TIER` of isolation (default gvisor)",
+		Choices: tiers, parse: oneOf(tiers), fallback: "gvisor", harmless: noWeaker}
 
 	// The daemon fits the default limits to its machine. These fallbacks are
 	// only the most that a project may set unasked; the default is all CPUs.
-	CPUs = declare(Key{Name: "cpus", Usage: "use at most `N` processors, such as 2 or 0.5",
-		parse: parseCPUs, fallback: strconv.Itoa(maxCPUs), harmless: noHigher(parseFloat)})
-	Memory = declare(Key{Name: "memory", Usage: "use at most `SIZE` of memory, such as 512M or 4G",
-		parse: parseSize, fallback: "4G", harmless: noHigher(sizeBytes)})
-	Disk = declare(Key{Name: "disk", Usage: "write at most `SIZE` to disk",
-		parse: parseSize, fallback: "10G", harmless: noHigher(sizeBytes)})
-	PIDs = declare(Key{Name: "pids", Usage: "run at most `N` processes and threads",
-		parse: parseCount, fallback: "2048", harmless: noHigher(parseFloat)})
-	Timeout = declare(Key{Name: "timeout", Usage: "stop after `DURATION`, such as 90s or 2h; files are kept",
-		parse: parseDuration, fallback: "0s", harmless: noLonger})
+	CPUs = &Key{Name: "cpus", Usage: "use at most `N` processors, such as 2 or 0.5",
+		parse: parseCPUs, fallback: strconv.Itoa(maxCPUs), harmless: noHigher(parseFloat)}
+	Memory = &Key{Name: "memory", Usage: "use at most `SIZE` of memory, such as 512M or 4G",
+		parse: parseSize, fallback: "4G", harmless: noHigher(sizeBytes)}
+	Disk = &Key{Name: "disk", Usage: "write at most `SIZE` to disk",
+		parse: parseSize, fallback: "10G", harmless: noHigher(sizeBytes)}
+	PIDs = &Key{Name: "pids", Usage: "run at most `N` processes and threads",
+		parse: parseCount, fallback: "2048", harmless: noHigher(parseFloat)}
+	Timeout = &Key{Name: "timeout", Usage: "stop after `DURATION`, such as 90s or 2h; files are kept",
+		parse: parseDuration, fallback: "0s", harmless: noLonger}
 
-	EnvFile = declare(Key{Name: "env-file", Usage: "read variables from `FILE`", List: true, parse: parsePath, hostPath: true})
-	Env     = declare(Key{Name: "env", Short: "e", Usage: "set `NAME=VALUE`; NAME alone passes your own value in",
-		List: true, parse: parseVariable, harmless: literalVariable})
-	Share = declare(Key{Name: "share", Usage: "show the host's `PATH` at the same path; PATH:rw to allow writes",
-		List: true, parse: parseShare, hostPath: true})
+	EnvFile = &Key{Name: "env-file", Usage: "read variables from `FILE`", List: true, parse: parsePath, hostPath: true}
+	Env     = &Key{Name: "env", Short: "e", Usage: "set `NAME=VALUE`; NAME alone passes your own value in",
+		List: true, parse: parseVariable, harmless: literalVariable}
+	Share = &Key{Name: "share", Usage: "show the host's `PATH` at the same path; PATH:rw to allow writes",
+		List: true, parse: parseShare, hostPath: true}
 
-	Workspace   = declare(Key{Name: "workspace", Usage: "put a copy of `DIR` at /workspace", parse: parsePath, hostPath: true})
-	NoWorkspace = declare(Key{Name: "no-workspace", Usage: "start with an empty /workspace", Bare: "true",
-		parse: parseBool, fallback: "false", harmless: either("true")})
-	Mount = declare(Key{Name: "mount", Usage: "work on the live folder, not a copy; `MODE` is rw or ro", Bare: "rw",
-		Choices: mountModes, parse: parseMount, fallback: "off", harmless: either("off")})
-	Include = declare(Key{Name: "include", Usage: "also take ignored files that match `PATTERN`, such as .env",
-		List: true, parse: parseWord})
-	Exclude = declare(Key{Name: "exclude", Usage: "leave out files that match `PATTERN`",
-		List: true, parse: parseWord, harmless: notNegated, restricts: true})
+	Workspace   = &Key{Name: "workspace", Usage: "put a copy of `DIR` at /workspace", parse: parsePath, hostPath: true}
+	NoWorkspace = &Key{Name: "no-workspace", Usage: "start with an empty /workspace", Bare: "true",
+		parse: parseBool, fallback: "false", harmless: either("true")}
+	Mount = &Key{Name: "mount", Usage: "work on the live folder, not a copy; --mount=ro forbids writes", Bare: "rw",
+		Choices: mountModes, parse: parseMount, fallback: "off", harmless: either("off")}
+	Include = &Key{Name: "include", Usage: "also take ignored files that match `PATTERN`, such as .env",
+		List: true, parse: parseWord}
+	Exclude = &Key{Name: "exclude", Usage: "leave out files that match `PATTERN`",
+		List: true, parse: parseWord, harmless: notNegated, restricts: true}
 
 	// The user and the folder are the guest's own business: its root is not trusted either.
-	User = declare(Key{Name: "user", Short: "u", Usage: "run the command as `USER` (default " + api.DefaultUser + ")",
-		RunOnly: true, parse: parseWord, harmless: always})
-	Workdir = declare(Key{Name: "workdir", Short: "w", Usage: "run the command in `DIR` of the sandbox",
-		RunOnly: true, parse: parseWord, harmless: always})
+	User = &Key{Name: "user", Short: "u", Usage: "run the command as `USER` (default " + api.DefaultUser + ")",
+		RunOnly: true, parse: parseWord, harmless: always}
+	Workdir = &Key{Name: "workdir", Short: "w", Usage: "run the command in `DIR` of the sandbox",
+		RunOnly: true, parse: parseWord, harmless: always}
 )
 
 // tiers go from the weakest to the strongest.
