@@ -153,7 +153,10 @@ func (j *job) continueSandbox(ctx context.Context, settings config.Settings) (er
 		return err
 	}
 	j.wasRunning = j.sandbox.State == api.Running
-	return j.recoverApplies(ctx, string(j.sandbox.Workspace.Folder))
+	if err = j.syncSandbox(ctx, j.sandbox); err != nil && !j.wasRunning {
+		_, _ = j.client.Stop(ctx, j.sandbox.ID) // the sync's failure is the one to report
+	}
+	return err
 }
 
 // await runs the command to its end.
@@ -202,4 +205,3 @@ func (j *job) spawn(ctx context.Context, argv []string) (runReport, error) {
 	_, err = fmt.Fprintln(j.stdout, j.sandbox.ID)
 	return outcome, err
 }
-

@@ -21,6 +21,7 @@ func (j *job) conclude(ctx context.Context, outcome runReport) {
 	var err error
 	if outcome.Kept, err = j.keepOrRemove(ctx); err != nil {
 		j.report(err)
+		_, err := j.client.Inspect(ctx, j.sandbox.ID)
 		if outcome.Kept = !api.IsKind(err, api.NotFound); outcome.Kept {
 			j.sayf("kept sandbox %s, since it may hold work", nameOrID(j.sandbox))
 		}
