@@ -53,3 +53,8 @@ require (
 	modernc.org/sqlite v1.63.0 // indirect
 	pgregory.net/rapid v1.3.0 // indirect
 )
+
+tool (
+	gvisor.dev/gvisor/runsc
+	gvisor.dev/gvisor/runsc/cmd/sentry
+)
