@@ -18,6 +18,9 @@ type runReport struct {
 // conclude decides what becomes of the sandbox. A failure here is reported, but
 // does not replace the status of a command that has run.
 func (j *job) conclude(ctx context.Context, outcome runReport) {
+	// One Ctrl-C more than the command needed should not leave a sandbox behind.
+	_, stopCatching := catchInterrupt(ctx)
+	defer func() { _ = stopCatching() }()
 	var err error
 	if outcome.Kept, err = j.keepOrRemove(ctx); err != nil {
 		j.report(err)
