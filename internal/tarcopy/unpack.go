@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/dotgit"
 )
 
 const maxNameBytes = 4096
@@ -163,20 +164,7 @@ func (u *unpacker) isWithheldGit(parts []string) bool {
 	if u.rename != "" {
 		parts = parts[1:] // the user chose that name
 	}
-	return !u.options.Trusted && !u.options.WithGit && slices.ContainsFunc(parts, isGitName)
-}
-
-// isGitName knows the spellings that some file system takes for ".git".
-func isGitName(name string) bool {
-	name = strings.Map(func(r rune) rune {
-		if 0x200c <= r && r <= 0x200f || 0x202a <= r && r <= 0x202e || 0x206a <= r && r <= 0x206f || r == 0xfeff {
-			return -1 // HFS+ ignores these
-		}
-		return r
-	}, name)
-	name, _, _ = strings.Cut(name, ":")
-	name = strings.TrimRight(name, ". ")
-	return strings.EqualFold(name, ".git") || strings.EqualFold(name, "git~1")
+	return !u.options.Trusted && !u.options.WithGit && slices.ContainsFunc(parts, dotgit.IsName)
 }
 
 func (u *unpacker) mode(header *tar.Header) fs.FileMode {
