@@ -46,6 +46,9 @@ func (a *app) runCommand(ctx context.Context, sandboxRef string, argv []string, 
 		command.Terminal = &api.Terminal{TerminalSize: a.terminalSize(), SeparateStderr: a.stderrIsApart()}
 	}
 	return a.converse(ctx, false, func(ctx context.Context, streams client.Streams) (*api.Exit, error) {
+		if streams.Stdin == nil && command.Terminal != nil {
+			streams.Stdin = strings.NewReader("") // a terminal has to be told of the end
+		}
 		return a.client.Exec(ctx, sandboxRef, command, streams)
 	})
 }

@@ -82,6 +82,9 @@ func TestExecStreams(t *testing.T) {
 			p.Wait().WantStatus(0)
 		}
 	})
+	t.Run("no input is an end of input", func(*testing.T) {
+		e.HostCommand("sh", "-ec", `for flag in -T -t; do paddock exec $flag $0 -- cat </dev/null; done`, id).Run().WantStatus(0)
+	})
 	t.Run("a background child does not hold the command", func(*testing.T) {
 		execScript(e, id, "sleep 300 & echo word").Run().WantStatus(0).WantStdout("word\n")
 	})

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
@@ -55,6 +56,7 @@ func (p *process) pumpOutput(from *os.File, isStderr bool) {
 		p.record(isStderr, chunk[:n])
 		if n == len(chunk) && n < wire.ChunkSize {
 			chunk = make([]byte, wire.ChunkSize)
+			widen(from)
 		}
 	}
 	heldOpen := errors.Is(err, os.ErrDeadlineExceeded)
@@ -123,6 +125,7 @@ func (p *process) isOwed() bool { return p.controller != nil || !p.detached && !
 
 func (p *process) pumpInput() {
 	var chunk []byte
+	widenOnce := sync.OnceFunc(func() { widen(p.input.file) })
 	for {
 		p.mu.Lock()
 		for p.input.waiting.Len() == 0 && !p.input.ended && !p.input.closed {
@@ -132,6 +135,9 @@ func (p *process) pumpInput() {
 		p.mu.Unlock()
 		if len(chunk) == 0 {
 			break
+		}
+		if len(chunk) > firstReadSize {
+			widenOnce()
 		}
 		if _, err := p.input.file.Write(chunk); err != nil {
 			break

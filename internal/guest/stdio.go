@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/guest/wire"
 )
 
 // stdio is both ends of a command's standard streams. The agent's are
@@ -120,6 +121,11 @@ func withDescriptor(file *os.File, use func(fd int)) {
 	if raw, err := file.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { use(int(fd)) })
 	}
+}
+
+// widen lets a busy pipe hold a whole chunk. It does nothing to a terminal.
+func widen(pipe *os.File) {
+	withDescriptor(pipe, func(fd int) { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, wire.ChunkSize) })
 }
 
 func resize(terminal *os.File, size api.TerminalSize) {

@@ -55,7 +55,7 @@ func TestStreamsSurviveBrokenConnections(t *testing.T) {
 	client := guestclient.New(func(ctx context.Context) (net.Conn, error) {
 		conn, err := r.dial(ctx)
 		brittle := &brittleConn{Conn: conn}
-		brittle.budget.Store(2000 + random.Int64N(900_000))
+		brittle.budget.Store(2000 + random.Int64N(1_500_000))
 		connections++
 		return brittle, err
 	}, testToken)
@@ -64,7 +64,7 @@ func TestStreamsSurviveBrokenConnections(t *testing.T) {
 	exit, err := client.Run(t.Context(), script(`tee /dev/stderr; exit 7`),
 		guestclient.Streams{Stdin: bytes.NewReader(input), Stdout: &stdout, Stderr: &stderr})
 	must(t, err)
-	if exit.Status != 7 || !bytes.Equal(stdout.Bytes(), input) || !bytes.Equal(stderr.Bytes(), input) || connections < 20 {
+	if exit.Status != 7 || !bytes.Equal(stdout.Bytes(), input) || !bytes.Equal(stderr.Bytes(), input) || connections < 10 {
 		t.Errorf("exit %+v; %d and %d of %d bytes, over %d connections", exit, stdout.Len(), stderr.Len(), len(input), connections)
 	}
 }

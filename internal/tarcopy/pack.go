@@ -19,7 +19,7 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 )
 
-const bufferSize = 64 << 10
+const bufferSize = 256 << 10
 
 // Top is the name of the first entry when the slash-separated source is packed.
 // It is "." for a source that stands for a folder's contents.

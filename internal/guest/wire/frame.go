@@ -52,8 +52,9 @@ const (
 const (
 	// MaxPayload bounds every frame. It has room for the longest command line.
 	MaxPayload = 4 << 20
-	// ChunkSize is the most stream data that is put in one frame.
-	ChunkSize = 64 << 10
+	// ChunkSize is the most stream data that is put in one frame. It is large
+	// because the cost in a guest is by the system call, not by the byte.
+	ChunkSize = 256 << 10
 	// OutputWindow is how much output is kept, and so how much may be unacknowledged.
 	OutputWindow = 1 << 20
 	// InputWindow is how much input may be unacknowledged. The agent can always
