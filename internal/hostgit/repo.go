@@ -101,7 +101,7 @@ func ReadFile(dir, name string, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	defer root.Close()
-	file, _, err := OpenFile(root, name)
+	file, err := OpenFile(root, name)
 	if err != nil {
 		return nil, err
 	}
@@ -114,24 +114,24 @@ func ReadFile(dir, name string, limit int64) ([]byte, error) {
 }
 
 // OpenFile opens a regular file that is not a link.
-func OpenFile(root *os.Root, name string) (*os.File, fs.FileInfo, error) {
+func OpenFile(root *os.Root, name string) (*os.File, error) {
 	named, err := root.Lstat(name)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	notRegular := &fs.PathError{Op: "open", Path: name, Err: fs.ErrInvalid}
 	if !named.Mode().IsRegular() {
-		return nil, nil, notRegular
+		return nil, notRegular
 	}
 	// A pipe that took the file's place must not stall the open.
 	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	opened, err := file.Stat()
 	if err != nil || !os.SameFile(named, opened) {
 		file.Close()
-		return nil, nil, notRegular
+		return nil, notRegular
 	}
-	return file, opened, nil
+	return file, nil
 }

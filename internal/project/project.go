@@ -30,7 +30,12 @@ type Project struct {
 	// Folder is absolute, and holds no links.
 	Folder string
 
-	root    *os.Root
+	root *os.Root
+	// current is the folder of the file that was last sent, kept open for its neighbours.
+	current struct {
+		name string
+		root *os.Root
+	}
 	rules   *rules
 	private []fs.FileInfo
 	began   time.Time
@@ -51,15 +56,23 @@ func Scan(ctx context.Context, options Options) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	top, err := p.topScope(ctx)
-	if err == nil {
-		err = p.walk(ctx, "", top)
-	}
-	if err != nil {
+	if err := p.scan(ctx); err != nil {
 		p.Close()
 		return nil, err
 	}
 	return p, nil
+}
+
+func (p *Project) scan(ctx context.Context) error {
+	top, err := p.topScope(ctx)
+	if err != nil {
+		return err
+	}
+	children, err := p.readFolder("")
+	if err != nil {
+		return api.Errorf(api.Invalid, "the workspace cannot be read: %w", err)
+	}
+	return p.walk(ctx, "", children, top)
 }
 
 func open(options Options) (*Project, error) {
@@ -145,6 +158,7 @@ func (p *Project) notePrivate(dirs []string) error {
 // Close deletes what the scan kept on the side.
 func (p *Project) Close() {
 	_ = p.root.Close()
+	p.closeCurrent()
 	for _, r := range p.repositories {
 		r.git.Close()
 	}

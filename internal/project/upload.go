@@ -151,11 +151,30 @@ func (p *Project) openEntry(u *upload, entry api.ManifestEntry) (content io.Read
 	case isOwn:
 		return io.NopCloser(strings.NewReader(string(from.content))), never, nil
 	}
-	file, _, err := hostgit.OpenFile(p.root, string(entry.Path))
+	file, err := p.openFile(string(entry.Path))
 	return file, func() bool {
 		info, err := file.Stat()
 		return err != nil || info.ModTime().UnixNano() != entry.MTimeNS || entry.Stamp != "" && stamp(info, p.began) != entry.Stamp
 	}, err
+}
+
+func (p *Project) openFile(name string) (*os.File, error) {
+	if dir := path.Dir(name); p.current.name != dir {
+		p.closeCurrent()
+		root, err := p.root.OpenRoot(dir)
+		if err != nil {
+			return nil, err
+		}
+		p.current.name, p.current.root = dir, root
+	}
+	return hostgit.OpenFile(p.current.root, path.Base(name))
+}
+
+func (p *Project) closeCurrent() {
+	if p.current.root != nil {
+		_ = p.current.root.Close()
+	}
+	p.current.name, p.current.root = "", nil
 }
 
 // isLost reports whether a file is beyond reading for a reason of its own.

@@ -1,12 +1,14 @@
 package project
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/hostgit"
@@ -23,12 +25,21 @@ type scope struct {
 	included   bool
 }
 
-func (p *Project) walk(ctx context.Context, dir string, in scope) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	children, err := os.ReadDir(p.hostPath(dir))
+// readFolder lists a folder by name. No link can lead it out of the project.
+func (p *Project) readFolder(dir string) ([]fs.FileInfo, error) {
+	// A pipe that took the folder's place must not stall the open.
+	folder, err := p.root.OpenFile(cmp.Or(dir, "."), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+	children, err := folder.Readdir(-1)
+	slices.SortFunc(children, func(a, b fs.FileInfo) int { return cmp.Compare(a.Name(), b.Name()) })
+	return children, err
+}
+
+func (p *Project) walk(ctx context.Context, dir string, children []fs.FileInfo, in scope) (err error) {
+	if err := ctx.Err(); err != nil {
 		return err
 	}
 	if in.dependency == "" {
@@ -38,29 +49,21 @@ func (p *Project) walk(ctx context.Context, dir string, in scope) error {
 	}
 	for _, child := range children {
 		name := join(dir, child.Name())
-		info, err := child.Info()
-		switch {
-		case errors.Is(err, fs.ErrNotExist):
-			continue
-		case err != nil:
-			p.leaveOutUnreadable(name)
-		case child.Name() == ".git":
-			if in.repo == nil || in.repo.path != dir {
-				p.leaveOut(name, info)
-			}
-		default:
-			if err := p.visit(ctx, name, info, in); err != nil {
+		if child.Name() != ".git" {
+			if err := p.visit(ctx, name, child, in); err != nil {
 				return err
 			}
+		} else if in.repo == nil || in.repo.path != dir {
+			p.leaveOut(name, child)
 		}
 	}
 	return nil
 }
 
 // enter takes up a folder's own repository and ignore file.
-func (p *Project) enter(ctx context.Context, dir string, children []fs.DirEntry, in scope) (scope, error) {
+func (p *Project) enter(ctx context.Context, dir string, children []fs.FileInfo, in scope) (scope, error) {
 	has := func(name string) bool {
-		return slices.ContainsFunc(children, func(child fs.DirEntry) bool { return child.Name() == name })
+		return slices.ContainsFunc(children, func(child fs.FileInfo) bool { return child.Name() == name })
 	}
 	if dir != "" && has(".git") && !in.ignored {
 		nested, err := p.openNested(ctx, dir)
@@ -126,14 +129,19 @@ func (p *Project) visit(ctx context.Context, name string, info fs.FileInfo, in s
 
 func (p *Project) visitFolder(ctx context.Context, entry api.ManifestEntry, info fs.FileInfo, in scope) error {
 	name, count, leftOut, named := string(entry.Path), len(p.entries), len(p.leftOut), len(p.notices.leftOut)
-	entry.Type = api.EntryDir
-	p.entries = append(p.entries, entry)
-	err := p.walk(ctx, name, in)
-	if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Path == p.hostPath(name) {
-		p.entries = p.entries[:count]
+	children, err := p.readFolder(name)
+	if errors.Is(err, fs.ErrPermission) {
 		p.leaveOutUnreadable(name)
+	}
+	if isLost(err) {
 		return nil
 	}
+	if err != nil {
+		return err
+	}
+	entry.Type = api.EntryDir
+	p.entries = append(p.entries, entry)
+	err = p.walk(ctx, name, children, in)
 	// An ignored folder was entered in search of something, and had nothing.
 	if err == nil && in.ignored && !in.included && in.dependency == "" && len(p.entries) == count+1 && !entry.Tracked {
 		p.entries, p.leftOut, p.notices.leftOut = p.entries[:count], p.leftOut[:leftOut], p.notices.leftOut[:named]
