@@ -65,7 +65,7 @@ func (e *IndexEntry) Reset(mode uint32, id []byte) {
 func (e *IndexEntry) Doubt(modified, changed time.Time) {
 	differs := func(field []byte, t time.Time) bool {
 		seconds, nanoseconds := bigEndian.Uint32(field), bigEndian.Uint32(field[4:])
-		return seconds != uint32(t.Unix()) || nanoseconds != 0 && int(nanoseconds) != t.Nanosecond() //nolint:gosec // git keeps 32 bits
+		return seconds != uint32(t.Unix()) || nanoseconds != 0 && int(nanoseconds) != t.Nanosecond()
 	}
 	if differs(e.stat[8:], modified) || !changed.IsZero() && differs(e.stat[:], changed) {
 		bigEndian.PutUint32(e.stat[36:], 0) // git's own mark for this
@@ -203,11 +203,11 @@ func parseOffset(data []byte, limit int) (value, size int) {
 func (s *Session) EncodeIndex(index *Index) []byte {
 	out := make([]byte, 0, 128*len(index.Entries)+len(index.Trees))
 	out = append(out, indexSignature+"\x00\x00\x00\x02"...)
-	out = bigEndian.AppendUint32(out, uint32(len(index.Entries))) //nolint:gosec // it came from 32 bits
+	out = bigEndian.AppendUint32(out, uint32(len(index.Entries)))
 	for i := range index.Entries {
 		e, start := &index.Entries[i], len(out)
 		out = append(append(out, e.stat[:]...), e.ID...)
-		flags := e.flags&^(flagExtended|flagNameLength) | uint16(min(len(e.Path), flagNameLength)) //nolint:gosec // bounded
+		flags := e.flags&^(flagExtended|flagNameLength) | uint16(min(len(e.Path), flagNameLength))
 		if e.extended == 0 {
 			out = bigEndian.AppendUint16(out, flags)
 		} else {
@@ -218,7 +218,7 @@ func (s *Session) EncodeIndex(index *Index) []byte {
 		out = append(out, make([]byte, 8-(len(out)-start)%8)...)
 	}
 	if len(index.Trees) > 0 {
-		out = bigEndian.AppendUint32(append(out, "TREE"...), uint32(len(index.Trees))) //nolint:gosec // it came from 32 bits
+		out = bigEndian.AppendUint32(append(out, "TREE"...), uint32(len(index.Trees)))
 		out = append(out, index.Trees...)
 	}
 	sum := s.NewHash()

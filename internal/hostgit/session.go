@@ -2,7 +2,7 @@ package hostgit
 
 import (
 	"context"
-	"crypto/sha1" //nolint:gosec // git names objects with it
+	"crypto/sha1"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -94,7 +94,7 @@ func (s *Session) NewHash() hash.Hash {
 	if s.Config.Get("extensions.objectformat") == "sha256" {
 		return sha256.New()
 	}
-	return sha1.New() //nolint:gosec // git names objects with it
+	return sha1.New()
 }
 
 // Refs is what a repository's names stand for.

@@ -88,7 +88,7 @@ func (s *sender) writeChunks(content io.Reader) error {
 	for {
 		n, err := content.Read(s.chunk)
 		if n > 0 {
-			_ = s.writeNumber(uint32(n)) //nolint:gosec // at most chunkBytes; the next write repeats any error
+			_ = s.writeNumber(uint32(n)) // the next write repeats any error
 			if _, err := s.out.Write(s.chunk[:n]); err != nil {
 				return err
 			}
