@@ -50,6 +50,7 @@ func (p *process) serveStreams(streams *stdio) {
 func (p *process) pumpOutput(from *os.File, isStderr bool) {
 	chunk := make([]byte, firstReadSize)
 	var err error
+	var pace pacer
 	for err == nil {
 		var n int
 		n, err = from.Read(chunk)
@@ -57,6 +58,9 @@ func (p *process) pumpOutput(from *os.File, isStderr bool) {
 		if n == len(chunk) && n < wire.ChunkSize {
 			chunk = make([]byte, wire.ChunkSize)
 			widen(from)
+		}
+		if from != p.terminal && err == nil {
+			pace.after(n)
 		}
 	}
 	heldOpen := errors.Is(err, os.ErrDeadlineExceeded)
@@ -76,6 +80,24 @@ func (p *process) pumpOutput(from *os.File, isStderr bool) {
 		p.outlive(from, isStderr, chunk)
 	}
 	_ = from.Close()
+}
+
+// pacer lets a pipe fill during a flood of small writes. Passing each one on by
+// itself costs several times the throughput. Sparse output is never delayed.
+type pacer struct {
+	lastRead time.Time
+	flood    int // bytes since the last lull
+}
+
+func (p *pacer) after(read int) {
+	const lull, floodBytes, pause = 20 * time.Millisecond, 128 << 10, 2 * time.Millisecond
+	if time.Since(p.lastRead) > lull {
+		p.flood = 0
+	}
+	if p.flood += read; p.flood > floodBytes && read < wire.ChunkSize/2 {
+		time.Sleep(pause)
+	}
+	p.lastRead = time.Now()
 }
 
 // drain takes what the command wrote before it ended, however slow its caller
