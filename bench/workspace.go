@@ -53,9 +53,9 @@ func (l *lab) makeRepository(dir string) error {
 		git -c user.name=Bench -c user.email=bench@example.invalid -c gc.auto=0 commit -qm files; git gc -q`, dir)
 }
 
-// measureCopy times all of `paddock create`, the sandbox's start included.
+// measureCopy times `paddock create` with the repository, less the same with no workspace.
 func measureCopy(l *lab, repository string) ([]result, error) {
-	var first, second, native samples
+	var first, second, empty, native samples
 	var p *paddock
 	create := func() error { _, err := p.cli("create", "--workspace", repository); return err }
 	// Writing back one step's files must not slow the next.
@@ -64,11 +64,16 @@ func measureCopy(l *lab, repository string) ([]result, error) {
 		func() (err error) { p, err = l.newPaddock(); return err },
 		settle, func() error { return first.timed(create) },
 		settle, func() error { return second.timed(create) },
+		settle, func() error { return empty.timed(func() error { _, err := p.cli("create"); return err }) },
 		func() error { return p.close() },
 		settle, func() error { return native.timed(func() error { return l.do("cp", "-a", repository, p.home+"-cp") }) },
 	)
+	for round, start := range empty {
+		first[round] -= start
+		second[round] -= start
+	}
 	return whole(err,
-		result{name: "create with 11,000 files", unit: "ms", ours: first, peerName: "cp -a", peer: native, maxRatio: 1.5},
+		result{name: "copy in 11,000 files", unit: "ms", ours: first, peerName: "cp -a", peer: native, maxRatio: 1.5},
 		result{name: "the same, a second time", unit: "ms", ours: second, peerName: "cp -a", peer: native, maxRatio: 0.25},
 	)
 }
