@@ -113,7 +113,7 @@ func (c *Client) stream(ctx context.Context, method, path string, body io.Reader
 	if err != nil {
 		return nil, err
 	}
-	reply, err := c.http.Do(request)
+	reply, err := c.send(request)
 	if err != nil {
 		return nil, c.transportError(ctx, err)
 	}
