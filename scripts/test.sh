@@ -8,7 +8,8 @@ export PADDOCK_TEST_BIN="$PWD/.tools/race-bin"
 rm -rf "$PADDOCK_TEST_BIN"
 mkdir -p "$PADDOCK_TEST_BIN"
 cp bin/* "$PADDOCK_TEST_BIN"
-CGO_ENABLED=1 go build -trimpath -race -o "$PADDOCK_TEST_BIN/" ./cmd/paddockd
+stamp="-X $(go list -m)/internal/version.Version=$(bin/paddock version | cut -d' ' -f2)"
+CGO_ENABLED=1 go build -trimpath -race -ldflags "$stamp" -o "$PADDOCK_TEST_BIN/" ./cmd/paddockd
 
 # A race build of gVisor's kernel takes many minutes and checks no code of ours.
 tested=$(go list -test -f '{{.ImportPath}} {{join .Deps " "}} ' ./... | grep '^[^ ]*\.test ')
