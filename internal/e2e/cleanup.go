@@ -25,6 +25,7 @@ const (
 
 func (e *Env) cleanUp() {
 	// Deferred, so that they run even when a step before them ends the test.
+	defer e.closeLab()
 	defer e.removeFiles()
 	defer e.checkLog()
 	defer e.checkProcesses()

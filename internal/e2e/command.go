@@ -107,12 +107,16 @@ func (c *Command) StartPTY() *Process {
 
 func (c *Command) prepare() *Process {
 	e := c.env
-	cmd := exec.Command(c.argv[0], c.argv[1:]...)
+	argv := c.argv
+	if e.lab != nil {
+		argv = e.lab.Wrap(e.UID, e.GID, e.Path(c.Dir), argv...)
+	}
+	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir = e.Path(c.Dir)
 	cmd.Env = slices.Concat(e.Environ, c.Env)
 	cmd.WaitDelay = 10 * time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if e.UID != os.Geteuid() {
+	if e.UID != os.Geteuid() && e.lab == nil {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(e.UID), Gid: uint32(e.GID)}
 	}
 	return &Process{command: c, cmd: cmd, ended: make(chan struct{})}

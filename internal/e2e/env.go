@@ -21,6 +21,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/lab"
 	"github.com/paddock-sandbox/paddock/internal/paths"
 	"github.com/paddock-sandbox/paddock/internal/unixsock"
 )
@@ -43,6 +44,7 @@ type Env struct {
 
 	t   testing.TB
 	bin string
+	lab *lab.Lab // set once the Env is sealed
 }
 
 // EachUser runs test as root and as an ordinary user. Without root, it runs
