@@ -23,12 +23,14 @@ var straighten = strings.NewReplacer("“", `"`, "”", `"`, "„", `"`, "‘", 
 var unquotedValue = regexp.MustCompile(`^\s*([\w.-]+)\s*[=:]\s*([^\s"'\[{#][^"'#]*?)\s*(#.*)?$`)
 
 // parseFile reads the text of a paddock.toml.
-func parseFile(path, text string) (Settings, error) {
+func parseFile(path, text string) (Settings, error) { return parseKeys(Keys, path, text) }
+
+func parseKeys(keys []*Key, path, text string) (Settings, error) {
 	text, err := validTOML(path, text)
 	if err != nil {
 		return nil, err
 	}
-	r := fileReader{path: path, text: text, line: 1}
+	r := fileReader{keys: keys, path: path, text: text, line: 1}
 	r.parser.Reset([]byte(text))
 	var table []string
 	for r.parser.NextExpression() {
@@ -91,6 +93,7 @@ func syntaxError(path string, row int, line string, err error) error {
 }
 
 type fileReader struct {
+	keys       []*Key
 	path, text string
 	parser     unstable.Parser
 	// line is the number of the line at offset, where the latest key or value began.
@@ -116,7 +119,7 @@ func (r *fileReader) keyParts(table []string, node *unstable.Node) []string {
 }
 
 func (r *fileReader) checkTable(table []string) error {
-	if len(table) == 1 && lookUp(table[0]) == Env {
+	if len(table) == 1 && lookUp(r.keys, table[0]) == Env {
 		return nil
 	}
 	return lineError(r.path, r.line, "unknown table [%s]", strings.Join(table, ".")).
@@ -124,7 +127,7 @@ func (r *fileReader) checkTable(table []string) error {
 }
 
 func (r *fileReader) readValue(name []string, value *unstable.Node) error {
-	key := lookUp(name[0])
+	key := lookUp(r.keys, name[0])
 	if key == nil {
 		return r.unknownKey(name[0])
 	}
@@ -155,7 +158,7 @@ func (r *fileReader) readValue(name []string, value *unstable.Node) error {
 
 func (r *fileReader) readVariable(name string, value *unstable.Node) error {
 	// In TOML a table runs to the end of the file, and swallows settings added there.
-	if key := lookUp(name); key != nil && name == strings.ToLower(name) {
+	if key := lookUp(r.keys, name); key != nil && name == strings.ToLower(name) {
 		return lineError(r.path, r.line, "%s is in the table [env], where it would be a variable", name).
 			WithHint(`Move it above [env]. If you do want such a variable, write env = ["%s=VALUE"].`, name)
 	}
@@ -187,7 +190,7 @@ func (r *fileReader) add(key *Key, prefix string, node *unstable.Node) error {
 
 func (r *fileReader) unknownKey(name string) error {
 	var names []string
-	for _, key := range Keys {
+	for _, key := range r.keys {
 		names = append(names, key.Name)
 	}
 	hint := fmt.Sprintf("The keys are %s.", strings.Join(names, ", "))
@@ -197,9 +200,9 @@ func (r *fileReader) unknownKey(name string) error {
 	return lineError(r.path, r.line, "unknown key %.60q", name).WithHint("%s", hint)
 }
 
-func lookUp(name string) *Key {
+func lookUp(keys []*Key, name string) *Key {
 	name = standardName(name)
-	for _, key := range Keys {
+	for _, key := range keys {
 		if key.Name == name {
 			return key
 		}

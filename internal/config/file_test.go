@@ -48,7 +48,7 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 		"8 exclude “quoted”", "9 exclude b", "13 env GREETING=héllo", "14 env PORT=8080",
 	}
 	for form, content := range asSaved(sampleTOML) {
-		settings, _, err := readFile(write(t, t.TempDir(), FileName, content))
+		settings, _, err := readFile(Keys, write(t, t.TempDir(), FileName, content))
 		var got []string
 		for _, s := range settings {
 			got = append(got, fmt.Sprintf("%d %s %s", s.Line, s.Key.Name, s.Value))

@@ -28,7 +28,7 @@ type Config struct {
 func Load(configDir, folder string) (*Config, error) {
 	c := &Config{UserFile: filepath.Join(configDir, FileName)}
 	var err error
-	if c.User, _, err = readFile(c.UserFile); err != nil || folder == "" {
+	if c.User, _, err = readFile(Keys, c.UserFile); err != nil || folder == "" {
 		return c, err
 	}
 	for _, dir := range projectFolders(RealPath(folder)) {
@@ -36,7 +36,7 @@ func Load(configDir, folder string) (*Config, error) {
 			continue
 		}
 		path := filepath.Join(dir, FileName)
-		settings, found, err := readFile(path)
+		settings, found, err := readFile(Keys, path)
 		if err != nil {
 			return nil, err
 		}
@@ -80,7 +80,7 @@ func projectFolders(folder string) []string {
 	}
 }
 
-func readFile(path string) (settings Settings, found bool, err error) {
+func readFile(keys []*Key, path string) (settings Settings, found bool, err error) {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
@@ -94,6 +94,6 @@ func readFile(path string) (settings Settings, found bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	settings, err = parseFile(path, text)
+	settings, err = parseKeys(keys, path, text)
 	return settings, true, err
 }

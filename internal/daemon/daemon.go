@@ -80,6 +80,10 @@ func Run(ctx context.Context, dirs paths.Dirs) error {
 }
 
 func managerConfig(dirs paths.Dirs, db *store.Store) (sandbox.Config, error) {
+	settings, err := loadSettings(dirs)
+	if err != nil {
+		return sandbox.Config{}, err
+	}
 	var errs []error
 	helper := func(name string) string {
 		path, err := paths.Helper(name)
@@ -88,7 +92,7 @@ func managerConfig(dirs paths.Dirs, db *store.Store) (sandbox.Config, error) {
 	}
 	bases, err := workspace.OpenBases(filepath.Join(dirs.Data, "bases"))
 	config := sandbox.Config{
-		Dirs: dirs, Store: db, Bases: bases, Limits: limit.NewHost(dirs.Data), AgentProgram: helper("paddock-guest"),
+		Dirs: dirs, Settings: settings, Store: db, Bases: bases, Limits: limit.NewHost(dirs.Data), AgentProgram: helper("paddock-guest"),
 		Drivers: map[string]driver.Driver{
 			"gvisor": gvisor.Driver{Kernel: helper("paddock-gvisor"), FileServer: helper("paddock-disk")},
 		},

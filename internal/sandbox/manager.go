@@ -17,6 +17,7 @@ import (
 	"sync"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/limit"
 	"github.com/paddock-sandbox/paddock/internal/paths"
@@ -26,11 +27,12 @@ import (
 
 // Config is what a Manager works with.
 type Config struct {
-	Dirs    paths.Dirs
-	Store   *store.Store
-	Bases   *workspace.Bases
-	Limits  *limit.Host
-	Drivers map[string]driver.Driver // by isolation tier
+	Settings config.Settings // the daemon's
+	Dirs     paths.Dirs
+	Store    *store.Store
+	Bases    *workspace.Bases
+	Limits   *limit.Host
+	Drivers  map[string]driver.Driver // by isolation tier
 	// AgentProgram is the path of paddock-guest.
 	AgentProgram string
 }
