@@ -96,7 +96,7 @@ func (l *Lab) onClose(closer func()) {
 // CAFile is the path of the CA's certificate, which everyone may read.
 func (l *Lab) CAFile() string { return filepath.Join(l.dir, "ca.pem") }
 
-// Environ holds the variables that make a program trust the lab's CA, and no other.
+// Environ holds the variables that make a program trust the lab's CA.
 func (l *Lab) Environ() []string { return []string{"SSL_CERT_FILE=" + l.CAFile()} }
 
 // Wrap returns the command line that runs argv inside the lab, in dir, as the

@@ -9,7 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
+	"sync/atomic"
+	"time"
 
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
@@ -17,7 +20,6 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/network/ipv4"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
-	"gvisor.dev/gvisor/pkg/tcpip/transport/udp"
 
 	"github.com/paddock-sandbox/paddock/internal/driver"
 )
@@ -29,22 +31,49 @@ var (
 	gatewayAddr = tcpip.AddrFrom4(driver.GatewayAddr.As4())
 )
 
-// Link is the stack for one guest. It answers for every address, and refuses
-// whatever the guest begins: TCP with a reset, the rest as unreachable.
+// World decides what becomes of all that a guest begins.
+type World interface {
+	// Connect is given each new TCP connection, on a goroutine of its own. One that
+	// it has not accepted when it returns is refused.
+	Connect(attempt *Attempt)
+	// Lookup answers a datagram to port 53 of any address, or returns nil. It must not wait.
+	Lookup(query []byte) []byte
+	// Refused is told of all else, such as "udp" and "icmp". It must not wait.
+	Refused(protocol string, to netip.AddrPort)
+}
+
+// closedWorld refuses everything.
+type closedWorld struct{}
+
+func (closedWorld) Connect(*Attempt)               {}
+func (closedWorld) Lookup([]byte) []byte           { return nil }
+func (closedWorld) Refused(string, netip.AddrPort) {}
+
+// Link is the stack for one guest. It answers for every address. A packet of a
+// connection that it does not know, as after a restore, gets a reset.
 type Link struct {
 	stack *stack.Stack
 	wire  *wire
+
+	closed     atomic.Bool
+	handshakes atomic.Int32
+	// wide holds a token for each connection that has the full window.
+	wide chan struct{}
 }
 
 // Attach serves the link whose host end is socket, which stays the caller's to close.
-func Attach(socket *os.File) (*Link, error) {
-	w, err := newWire(socket)
+// With a nil world, all that the guest begins is refused.
+func Attach(socket *os.File, world World) (*Link, error) {
+	if world == nil {
+		world = closedWorld{}
+	}
+	w, err := newWire(socket, world)
 	if err != nil {
 		return nil, err
 	}
-	l := &Link{wire: w, stack: stack.New(stack.Options{
+	l := &Link{wire: w, wide: make(chan struct{}, maxWide), stack: stack.New(stack.Options{
 		NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol},
-		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol, udp.NewProtocol},
+		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol},
 	})}
 	if err := l.configure(); err != nil {
 		l.stack.Destroy()
@@ -73,6 +102,7 @@ func (l *Link) configure() error {
 		}
 	}
 	s.SetRouteTable([]tcpip.Route{{Destination: header.IPv4EmptySubnet, NIC: nic}})
+	s.SetTransportProtocolHandler(tcp.ProtocolNumber, tcp.NewForwarder(s, narrowWindow, maxAttempts, l.offer).HandlePacket)
 	return errors.Join(errs...)
 }
 
@@ -87,6 +117,13 @@ func (l *Link) Dial(ctx context.Context, port uint16) (net.Conn, error) {
 
 // Close breaks every connection.
 func (l *Link) Close() {
+	l.closed.Store(true)
+	// A handshake that has only just begun may escape one round, and would then wait for minutes.
+	for ; l.handshakes.Load() > 0; time.Sleep(time.Millisecond) {
+		for _, endpoint := range l.stack.RegisteredEndpoints() {
+			endpoint.Abort()
+		}
+	}
 	l.stack.Close()
 	l.wire.stop()
 	l.stack.Destroy()

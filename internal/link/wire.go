@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/buffer"
 	"gvisor.dev/gvisor/pkg/tcpip"
-	"gvisor.dev/gvisor/pkg/tcpip/checksum"
 	"gvisor.dev/gvisor/pkg/tcpip/header"
 	"gvisor.dev/gvisor/pkg/tcpip/link/channel"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
@@ -35,17 +34,18 @@ type wire struct {
 	*channel.Endpoint
 	socket *os.File
 	raw    syscall.RawConn
+	world  World
 	// window is a TCP window that fits the socket's buffer. The guest drops what does not.
 	window  int
 	reading sync.WaitGroup
 }
 
-func newWire(socket *os.File) (*wire, error) {
+func newWire(socket *os.File, world World) (*wire, error) {
 	raw, err := socket.SyscallConn()
 	if err != nil {
 		return nil, err
 	}
-	w := &wire{Endpoint: channel.New(0, driver.LinkMTU, ""), socket: socket, raw: raw}
+	w := &wire{Endpoint: channel.New(0, driver.LinkMTU, ""), socket: socket, raw: raw, world: world}
 	w.LinkEPCapabilities = stack.CapabilityRXChecksumOffload | stack.CapabilityTXChecksumOffload
 	var size int
 	var sizeErr error
@@ -85,38 +85,17 @@ func (w *wire) receive(fd int) (done, open bool) {
 }
 
 func (w *wire) deliver(packet header.IPv4) {
-	if !packet.IsValid(len(packet)) || packet.SourceAddress() != guestAddr {
+	// No honest packet is too large for the link, so none needs reassembly.
+	if !packet.IsValid(len(packet)) || packet.SourceAddress() != guestAddr || packet.More() || packet.FragmentOffset() != 0 {
 		return
 	}
-	switch packet.TransportProtocol() {
-	case header.TCPProtocolNumber, header.UDPProtocolNumber:
+	if packet.TransportProtocol() == header.TCPProtocolNumber {
 		pkt := stack.NewPacketBuffer(stack.PacketBufferOptions{Payload: buffer.MakeWithData(packet)})
 		w.InjectInbound(header.IPv4ProtocolNumber, pkt)
 		pkt.DecRef()
-	case header.ICMPv4ProtocolNumber:
-		if payload := packet.Payload(); len(payload) >= header.ICMPv4MinimumSize && header.ICMPv4(payload).Type() == header.ICMPv4Echo {
-			w.send(unreachable(packet))
-		}
-	default:
-		w.send(unreachable(packet))
+	} else if reply := answerDatagram(w.world, packet); reply != nil {
+		w.send(reply)
 	}
-}
-
-// unreachable is the ICMP message that refuses packet.
-func unreachable(packet header.IPv4) []byte {
-	quoted := packet[:min(len(packet), int(packet.HeaderLength())+header.ICMPv4MinimumErrorPayloadSize)]
-	reply := make(header.IPv4, header.IPv4MinimumSize+header.ICMPv4MinimumSize+len(quoted))
-	reply.Encode(&header.IPv4Fields{
-		TotalLength: uint16(len(reply)), TTL: 64, Protocol: uint8(header.ICMPv4ProtocolNumber),
-		SrcAddr: gatewayAddr, DstAddr: guestAddr,
-	})
-	reply.SetChecksum(^reply.CalculateChecksum())
-	icmp := header.ICMPv4(reply.Payload())
-	icmp.SetType(header.ICMPv4DstUnreachable)
-	icmp.SetCode(header.ICMPv4HostUnreachable)
-	copy(icmp.Payload(), quoted)
-	icmp.SetChecksum(^checksum.Checksum(icmp, 0))
-	return reply
 }
 
 // WritePackets implements stack.LinkEndpoint.

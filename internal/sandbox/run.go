@@ -34,7 +34,7 @@ type run struct {
 
 // attach takes over guest.
 func attach(guest driver.Guest, token string) (*run, error) {
-	l, err := link.Attach(guest.Link())
+	l, err := link.Attach(guest.Link(), nil)
 	if err != nil {
 		return nil, errors.Join(err, guest.Close())
 	}

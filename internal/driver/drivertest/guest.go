@@ -86,7 +86,7 @@ func (m *machine) start() {
 
 func (m *machine) connect() {
 	m.t.Helper()
-	l, err := link.Attach(m.guest.Link())
+	l, err := link.Attach(m.guest.Link(), nil)
 	m.must(err)
 	m.link = l
 	m.agent = guestclient.New(func(ctx context.Context) (net.Conn, error) { return l.Dial(ctx, wire.Port) }, token)
