@@ -33,6 +33,7 @@ type CreateRequest struct {
 	Env       []Text     `json:"env,omitempty"`
 	Workspace *Workspace `json:"workspace,omitempty"`
 	Shares    []Share    `json:"shares,omitempty"`
+	Network   Network    `json:"network,omitzero"`
 	// HostTools tells the host image where the caller's own tools are.
 	HostTools *HostTools `json:"host_tools,omitempty"`
 }
@@ -126,6 +127,7 @@ type Sandbox struct {
 	Enforcement Enforcement `json:"enforcement"`
 	Workspace   *Workspace  `json:"workspace,omitempty"`
 	Shares      []Share     `json:"shares,omitempty"`
+	Network     Network     `json:"network"`
 	// PID is the host's id for the process that holds a running sandbox's kernel.
 	PID int `json:"pid,omitempty"`
 }
