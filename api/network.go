@@ -16,8 +16,8 @@ type Network struct {
 	// address, a CIDR, @preset, or * for the public internet. Deny wins.
 	Allow []string `json:"allow,omitempty"`
 	Deny  []string `json:"deny,omitempty"`
-	// Secrets names the secrets that the sandbox may use.
-	Secrets []string `json:"secrets,omitempty"`
+	// Secrets are those that the sandbox may use. It may reach their hosts too.
+	Secrets []SecretGrant `json:"secrets,omitempty"`
 	// Presets says what each @preset in the rules means, by its name without
 	// the @. The Go client fills it in from the caller's machine.
 	Presets map[string]Preset `json:"presets,omitempty"`

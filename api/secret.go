@@ -1,6 +1,9 @@
 package api
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // SecretSpec is a secret as it is handed to the daemon. Exactly one of Value,
 // FromCommand and OAuth is set. No reply ever holds one.
@@ -102,4 +105,10 @@ type SecretGrant struct {
 	// InlineID in its place.
 	Inline   *SecretSpec `json:"inline,omitempty"`
 	InlineID string      `json:"inline_id,omitempty"`
+}
+
+// TrimSecret takes from the text of a file, or the output of a command, what
+// is not part of the value: a byte order mark, and line breaks at the end.
+func TrimSecret(text string) string {
+	return strings.TrimRight(strings.TrimPrefix(text, "\uFEFF"), "\r\n")
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/limit"
 	"github.com/paddock-sandbox/paddock/internal/paths"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/secret"
 	"github.com/paddock-sandbox/paddock/internal/server"
 	"github.com/paddock-sandbox/paddock/internal/store"
 	"github.com/paddock-sandbox/paddock/internal/version"
@@ -97,6 +98,8 @@ func managerConfig(dirs paths.Dirs, db *store.Store) (sandbox.Config, error) {
 			"gvisor": gvisor.Driver{Kernel: helper("paddock-gvisor"), FileServer: helper("paddock-disk")},
 		},
 	}
+	errs = append(errs, err)
+	config.Secrets, err = secret.Open(filepath.Join(dirs.Data, "secrets"))
 	return config, errors.Join(append(errs, err)...)
 }
 

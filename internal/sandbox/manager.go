@@ -21,6 +21,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/limit"
 	"github.com/paddock-sandbox/paddock/internal/paths"
+	"github.com/paddock-sandbox/paddock/internal/secret"
 	"github.com/paddock-sandbox/paddock/internal/store"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
@@ -31,6 +32,7 @@ type Config struct {
 	Dirs     paths.Dirs
 	Store    *store.Store
 	Bases    *workspace.Bases
+	Secrets  *secret.Store
 	Limits   *limit.Host
 	Drivers  map[string]driver.Driver // by isolation tier
 	// AgentProgram is the path of paddock-guest.

@@ -35,6 +35,7 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 		s.processRoutes(),
 		s.archiveRoutes(),
 		s.changeRoutes(),
+		s.secretRoutes(),
 	} {
 		for pattern, route := range routes {
 			mux.Handle(pattern, route)
