@@ -27,6 +27,15 @@ type Manifest struct {
 	IgnoreRules Text `json:"ignore_rules,omitempty"`
 	// Repositories lists the copy's git repositories.
 	Repositories []Repository `json:"repositories,omitempty"`
+	// Digest is any text that changes whenever the rest does. With it, a client can
+	// have the same base again without sending the manifest. It may be empty.
+	Digest string `json:"digest,omitempty"`
+}
+
+// RenewBaseRequest asks for a folder's latest base, if its manifest had this digest.
+type RenewBaseRequest struct {
+	Folder Text   `json:"folder"`
+	Digest string `json:"digest"`
 }
 
 // EntryType is the kind of a ManifestEntry.

@@ -15,6 +15,9 @@ type encodedText struct {
 
 // MarshalJSON implements json.Marshaler.
 func (t Text) MarshalJSON() ([]byte, error) {
+	if isPlain(t) {
+		return append(append(append(make([]byte, 0, len(t)+2), '"'), t...), '"'), nil
+	}
 	if utf8.ValidString(string(t)) {
 		return json.Marshal(string(t))
 	}
@@ -23,6 +26,10 @@ func (t Text) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (t *Text) UnmarshalJSON(data []byte) error {
+	if last := len(data) - 1; last > 0 && data[0] == '"' && data[last] == '"' && isPlain(data[1:last]) {
+		*t = Text(data[1:last])
+		return nil
+	}
 	if len(data) == 0 || data[0] != '{' {
 		return json.Unmarshal(data, (*string)(t))
 	}
@@ -30,6 +37,16 @@ func (t *Text) UnmarshalJSON(data []byte) error {
 	err := json.Unmarshal(data, &encoded)
 	*t = Text(encoded.Base64)
 	return err
+}
+
+// isPlain reports whether JSON holds text as it is, as it does most of a manifest's many names.
+func isPlain[T Text | []byte](text T) bool {
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&' {
+			return false
+		}
+	}
+	return true
 }
 
 // Texts converts strings to Text.

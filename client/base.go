@@ -7,16 +7,30 @@ import (
 	"net/url"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/filestamp"
 )
 
 // BeginBase starts the upload of a workspace. The daemon takes what it can from
-// the folder's previous upload; if files are missing, CompleteBase must follow.
+// the folder's previous upload, and on this machine from the folder itself; if
+// files are missing, CompleteBase must follow.
 func (c *Client) BeginBase(ctx context.Context, manifest *api.Manifest) (*api.BaseUpload, error) {
 	upload := &api.BaseUpload{}
-	if err := c.call(ctx, http.MethodPost, "/v1/bases", manifest, upload); err != nil {
+	path := "/v1/bases"
+	if c.dialer == nil {
+		path += "?boot=" + url.QueryEscape(filestamp.Boot())
+	}
+	if err := c.call(ctx, http.MethodPost, path, manifest, upload); err != nil {
 		return nil, err
 	}
 	return upload, nil
+}
+
+// RenewBase returns the id of a folder's latest base, as if it had been uploaded
+// again, if its manifest had this digest. Otherwise it fails as api.NotFound.
+func (c *Client) RenewBase(ctx context.Context, request api.RenewBaseRequest) (string, error) {
+	var upload api.BaseUpload
+	err := c.call(ctx, http.MethodPost, "/v1/bases/latest/renew", request, &upload)
+	return upload.ID, err
 }
 
 // CompleteBase sends an upload's missing files, in the form that api.ContentEnd

@@ -28,8 +28,8 @@ var (
 )
 
 // gitDirBuilder makes a repository's .git for the sandbox. Nothing is copied
-// wholesale: the objects are packed anew from the refs and the index that go
-// in, which leaves behind what only a stash or a reflog holds.
+// unseen: the objects are those that the refs and the index that go in reach,
+// which leaves behind what only a stash or a reflog holds.
 type gitDirBuilder struct {
 	*repository
 	project *Project

@@ -3,6 +3,7 @@ package project
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -90,7 +91,7 @@ func without(all, some []string) []string {
 func (b *gitDirBuilder) packHistory(ctx context.Context, tips, packed []string) (api.GitPack, error) {
 	ignores := (*ignore.Matcher)(nil).With("", b.ignoreRules).With("", b.rootIgnores)
 	var secret, ignored []string
-	files, err := packRevisions(ctx, b.git, tips, packed, func(name string) {
+	entries, err := b.addRevisions(ctx, tips, packed, func(name string) {
 		switch inProject := join(b.path, name); {
 		case b.tracksBelow(inProject):
 		case b.project.rules.withholds(inProject):
@@ -99,10 +100,6 @@ func (b *gitDirBuilder) packHistory(ctx context.Context, tips, packed []string) 
 			ignored = appendBounded(ignored, inProject)
 		}
 	})
-	if err != nil {
-		return api.GitPack{}, err
-	}
-	entries, err := b.addPack(files)
 	return api.GitPack{Tips: tips, Files: entries, Withheld: api.Texts(append(secret, ignored...))}, err
 }
 
@@ -132,41 +129,72 @@ func (b *gitDirBuilder) addPack(files []string) (entries []api.ManifestEntry, er
 		if err != nil {
 			return nil, err
 		}
-		entry := api.ManifestEntry{
-			Path: api.Text(b.name(path.Join("objects/pack", info.Name()))), Type: api.EntryFile,
-			Mode: 0o444, Size: info.Size(), MTimeNS: madeUpTime.UnixNano(), Stamp: "named by its content",
-		}
-		b.out.addEntry(entry, source{file: file})
-		entries = append(entries, entry)
+		entries = append(entries, b.addPackFile(info.Name(), info.Size(), source{file: file}))
 	}
 	return entries, nil
 }
 
+func (b *gitDirBuilder) addPackFile(name string, size int64, from source) api.ManifestEntry {
+	entry := api.ManifestEntry{
+		Path: api.Text(b.name(path.Join("objects/pack", name))), Type: api.EntryFile,
+		Mode: 0o444, Size: size, MTimeNS: madeUpTime.UnixNano(), Stamp: "named by its content",
+	}
+	b.out.addEntry(entry, from)
+	return entry
+}
+
 // packRevisions packs what tips reach and known do not, and shows visit each path in it.
 func packRevisions(ctx context.Context, git *hostgit.Session, tips, known []string, visit func(name string)) ([]string, error) {
-	listing, err := os.CreateTemp(git.Dir, "objects-")
+	listing, err := listObjects(ctx, git, tips, known, visit)
 	if err != nil {
 		return nil, err
 	}
 	defer listing.Close()
+	return writePack(ctx, git, fromStart(listing))
+}
+
+// addRevisions is packRevisions for a base.
+func (b *gitDirBuilder) addRevisions(ctx context.Context, tips, known []string, visit func(name string)) ([]api.ManifestEntry, error) {
+	listing, err := listObjects(ctx, b.git, tips, known, visit)
+	if err != nil {
+		return nil, err
+	}
+	defer listing.Close()
+	taken, rest, err := b.takeHostPack(listing)
+	if err != nil {
+		return nil, err
+	}
+	files, err := writePack(ctx, b.git, rest)
+	if err != nil {
+		return nil, err
+	}
+	written, err := b.addPack(files)
+	return append(taken, written...), err
+}
+
+// listObjects returns a file in the scratch repository, for the caller to close.
+func listObjects(ctx context.Context, git *hostgit.Session, tips, known []string, visit func(name string)) (*os.File, error) {
+	listing, err := os.CreateTemp(git.Dir, "objects-")
+	if err != nil {
+		return nil, err
+	}
 	args := []string{"rev-list", "--objects", "--stdin"}
 	if git.Config.IsPartial() {
 		args = append(args, "--missing=allow-any")
 	}
 	if err := git.Scratch(ctx, strings.NewReader(hostgit.Revisions(tips, known)), listing, args...); err != nil {
-		return nil, err
+		return nil, errors.Join(err, listing.Close())
 	}
-	const whole = 1 << 62
-	lines := bufio.NewScanner(io.NewSectionReader(listing, 0, whole))
+	lines := bufio.NewScanner(fromStart(listing))
 	for lines.Scan() {
 		if _, name, _ := strings.Cut(lines.Text(), " "); name != "" {
 			visit(name)
 		}
 	}
 	if err := lines.Err(); err != nil {
-		return nil, err
+		return nil, errors.Join(err, listing.Close())
 	}
-	return writePack(ctx, git, io.NewSectionReader(listing, 0, whole))
+	return listing, nil
 }
 
 // writePack packs the objects listed, and returns the files, the pack itself

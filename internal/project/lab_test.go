@@ -81,6 +81,11 @@ func (l *lab) LatestRepositories(_ context.Context, folder string) ([]api.Reposi
 	return l.bases.LatestRepositories(api.Text(folder)), nil
 }
 
+func (l *lab) RenewBase(_ context.Context, request api.RenewBaseRequest) (string, error) {
+	l.sent = nil
+	return l.bases.Renew(request)
+}
+
 func (l *lab) BeginBase(_ context.Context, manifest *api.Manifest) (*api.BaseUpload, error) {
 	own := *manifest
 	own.Entries = append([]api.ManifestEntry{}, manifest.Entries...)

@@ -16,6 +16,9 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/hostgit"
 )
 
+// spareEntries is room for the untracked files of most projects.
+const spareEntries = 256
+
 // Options says what to scan.
 type Options struct {
 	Folder string
@@ -39,6 +42,10 @@ type Project struct {
 	rules   *rules
 	private []fs.FileInfo
 	began   time.Time
+	// listings holds the folders that are being read ahead of the walk.
+	listings map[string]listing
+	// openFiles are kept until Close.
+	openFiles []*os.File
 
 	entries      []api.ManifestEntry
 	rewritten    map[api.Text][]byte // files whose content differs in the sandbox
@@ -68,6 +75,10 @@ func (p *Project) scan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if top.repo != nil {
+		p.entries = make([]api.ManifestEntry, 0, len(top.repo.files)+len(top.repo.folders)+spareEntries)
+	}
+	defer p.readAhead(top.repo)()
 	children, err := p.readFolder("")
 	if err != nil {
 		return api.Errorf(api.Invalid, "the workspace cannot be read: %w", err)
@@ -159,6 +170,9 @@ func (p *Project) notePrivate(dirs []string) error {
 func (p *Project) Close() {
 	_ = p.root.Close()
 	p.closeCurrent()
+	for _, file := range p.openFiles {
+		_ = file.Close()
+	}
 	for _, r := range p.repositories {
 		r.git.Close()
 	}

@@ -25,6 +25,8 @@ type repository struct {
 	index   *hostgit.Index
 	files   map[string]*hostgit.IndexEntry // by path in the project
 	folders map[string]bool
+	// folderOrder lists the folders about as a walk meets them.
+	folderOrder []string
 	// ignoreRules are those from outside the copy's files; rootIgnores is its top .gitignore.
 	ignoreRules, rootIgnores []byte
 }
@@ -141,9 +143,12 @@ func (r *repository) mapIndex() {
 		entry.Path = r.relative(entry.Path)
 		name := join(r.path, entry.Path)
 		r.files[name] = entry
+		known := len(r.folderOrder)
 		for dir := path.Dir(name); dir != "." && !r.folders[dir]; dir = path.Dir(dir) {
 			r.folders[dir] = true
+			r.folderOrder = append(r.folderOrder, dir)
 		}
+		slices.Reverse(r.folderOrder[known:])
 	}
 }
 

@@ -4,8 +4,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"io/fs"
-	"strconv"
 	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/filestamp"
 )
 
 // A file's times advance in ticks: those of the kernel's clock, or on some file
@@ -29,7 +30,7 @@ func stamp(info fs.FileInfo, scanned time.Time) string {
 	if changed.After(scanned.Add(-tick)) {
 		return ""
 	}
-	return strconv.FormatUint(inode, 36) + "." + strconv.FormatInt(changed.UnixNano(), 36)
+	return filestamp.Of(inode, changed)
 }
 
 func contentStamp(content []byte) string {

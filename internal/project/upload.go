@@ -1,6 +1,7 @@
 package project
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -8,7 +9,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
@@ -22,6 +22,7 @@ var madeUpTime = time.Date(2020, time.January, 1, 0, 0, 0, 0, time.UTC)
 // Daemon is the part of package client that stores bases.
 type Daemon interface {
 	LatestRepositories(ctx context.Context, folder string) ([]api.Repository, error)
+	RenewBase(ctx context.Context, request api.RenewBaseRequest) (string, error)
 	BeginBase(ctx context.Context, manifest *api.Manifest) (*api.BaseUpload, error)
 	CompleteBase(ctx context.Context, id string, content io.Reader) error
 }
@@ -42,10 +43,11 @@ type upload struct {
 	folders map[string]bool
 }
 
-// source is content, or a file of Paddock's own. If it is neither, only the daemon has it.
+// source is content, a file of Paddock's own, or an open one. If it is none, only the daemon has it.
 type source struct {
 	content []byte
 	file    string
+	open    *os.File
 }
 
 // Upload gives the daemon a copy of the project, and returns the base's id.
@@ -58,6 +60,11 @@ func (p *Project) Upload(ctx context.Context, daemon Daemon, progress Progress) 
 		u, err := p.describe(ctx, previous)
 		if err != nil {
 			return "", err
+		}
+		u.manifest.Digest = digest(*u.manifest)
+		// Any fault but a different digest will show again.
+		if id, err := daemon.RenewBase(ctx, api.RenewBaseRequest{Folder: u.manifest.Folder, Digest: u.manifest.Digest}); err == nil {
+			return id, nil
 		}
 		begun, err := daemon.BeginBase(ctx, u.manifest)
 		if err != nil {
@@ -133,7 +140,7 @@ func (u *upload) missing(begun *api.BaseUpload) ([]api.ManifestEntry, error) {
 			return nil, api.Errorf(api.Internal, "the daemon asked for a file that is not in the manifest")
 		}
 		entries[i] = u.manifest.Entries[index]
-		if from, ok := u.sources[entries[i].Path]; ok && from.content == nil && from.file == "" {
+		if from, ok := u.sources[entries[i].Path]; ok && from.content == nil && from.file == "" && from.open == nil {
 			return nil, errPackGone
 		}
 	}
@@ -148,8 +155,10 @@ func (p *Project) openEntry(u *upload, entry api.ManifestEntry) (content io.Read
 	case from.file != "":
 		content, err = os.Open(from.file)
 		return content, never, err
+	case from.open != nil:
+		return io.NopCloser(io.NewSectionReader(from.open, 0, entry.Size)), never, nil
 	case isOwn:
-		return io.NopCloser(strings.NewReader(string(from.content))), never, nil
+		return io.NopCloser(bytes.NewReader(from.content)), never, nil
 	}
 	file, err := p.openFile(string(entry.Path))
 	return file, func() bool {

@@ -129,7 +129,7 @@ func (p *Project) visit(ctx context.Context, name string, info fs.FileInfo, in s
 
 func (p *Project) visitFolder(ctx context.Context, entry api.ManifestEntry, info fs.FileInfo, in scope) error {
 	name, count, leftOut, named := string(entry.Path), len(p.entries), len(p.leftOut), len(p.notices.leftOut)
-	children, err := p.readFolder(name)
+	children, err := p.listFolder(name)
 	if errors.Is(err, fs.ErrPermission) {
 		p.leaveOutUnreadable(name)
 	}

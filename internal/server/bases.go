@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/filestamp"
 )
 
 // maxManifestBytes leaves room for api.MaxManifestEntries with long names.
@@ -16,6 +17,7 @@ func (s *Server) baseRoutes() map[string]handler {
 	return map[string]handler{
 		"POST /v1/bases":                             s.beginBase,
 		"PUT /v1/bases/{id}/content":                 s.completeBase,
+		"POST /v1/bases/latest/renew":                s.renewBase,
 		"GET /v1/bases/latest/repositories":          s.latestRepositories,
 		"GET /v1/sandboxes/{ref}/workspace/commits":  s.commits,
 		"POST /v1/sandboxes/{ref}/workspace/commits": s.commits,
@@ -27,11 +29,27 @@ func (s *Server) beginBase(w http.ResponseWriter, r *http.Request) error {
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxManifestBytes)).Decode(manifest); err != nil {
 		return api.Errorf(api.Invalid, "bad manifest: %w", err)
 	}
-	upload, err := s.bases.Begin(manifest)
+	begin := s.bases.Begin
+	if boot := r.URL.Query().Get("boot"); boot != "" && boot == filestamp.Boot() {
+		begin = s.bases.BeginLocal
+	}
+	upload, err := begin(manifest)
 	if err != nil {
 		return err
 	}
 	return writeJSON(w, http.StatusOK, upload)
+}
+
+func (s *Server) renewBase(w http.ResponseWriter, r *http.Request) error {
+	var request api.RenewBaseRequest
+	if err := readJSON(w, r, &request); err != nil {
+		return err
+	}
+	id, err := s.bases.Renew(request)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusOK, api.BaseUpload{ID: id})
 }
 
 func (s *Server) completeBase(w http.ResponseWriter, r *http.Request) error {

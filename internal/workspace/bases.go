@@ -25,12 +25,14 @@ const (
 
 	baseTreeName     = "tree"
 	baseManifestName = "manifest.json"
+	baseDigestName   = "digest"
 )
 
 // Bases stores the immutable copies of projects. It is safe for concurrent use.
 //
 //	ready/ID/tree           what /workspace shows
 //	ready/ID/manifest.json  an api.Manifest
+//	ready/ID/digest         its digest, if it has one
 //	ready/ID/unsynced       the boot that wrote it, until it is surely on the disk
 //	holds/ID.OWNER          a pin
 //	scratch/                uploads and deletions under way; emptied at start

@@ -10,7 +10,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,7 +21,12 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 )
 
-const uploadBufferBytes = 256 << 10
+const (
+	uploadBufferBytes = 256 << 10
+	maxPlacers        = 4
+	// placerBatch keeps workers in different folders, each of which has one lock.
+	placerBatch = 128
+)
 
 // The paths in this file have passed admitManifest, so they need no care about links.
 
@@ -27,8 +35,8 @@ func (u *baseUpload) openTree() (*os.File, error) {
 }
 
 // layOut makes the folders and links, links the files that the previous base
-// has, and notes the others as missing.
-func (u *baseUpload) layOut(previous *api.Manifest, previousDir string) error {
+// has, copies those that local has, and notes the others as missing.
+func (u *baseUpload) layOut(previous *api.Manifest, previousDir string, local *localFolder) error {
 	root := filepath.Join(u.dir, baseTreeName)
 	if err := errors.Join(os.Mkdir(u.dir, 0o700), os.Mkdir(root, 0o700), os.Chmod(root, 0o755)); err != nil {
 		return err
@@ -48,17 +56,47 @@ func (u *baseUpload) layOut(previous *api.Manifest, previousDir string) error {
 		from = int(source.Fd())
 	}
 	to := int(tree.Fd())
-	for i, entry := range u.manifest.Entries {
-		name := string(entry.Path)
-		if entry.Type != api.EntryFile {
-			if err := makeFolderOrLink(to, entry); err != nil {
-				return fmt.Errorf("making %q in the copy: %w", name, err)
-			}
-		} else if old := known[entry.Path]; old == nil || !old.SameFile(entry) || unix.Linkat(from, name, to, name, 0) != nil {
-			u.missing = append(u.missing, i)
+	for _, entry := range u.manifest.Entries {
+		if entry.Type == api.EntryFile {
+			continue
+		}
+		if err := makeFolderOrLink(to, entry); err != nil {
+			return fmt.Errorf("making %q in the copy: %w", entry.Path, err)
 		}
 	}
+	u.missing = placeFiles(u.manifest.Entries, func(entry *api.ManifestEntry) bool {
+		name, old := string(entry.Path), known[entry.Path]
+		return old != nil && old.SameFile(*entry) && unix.Linkat(from, name, to, name, 0) == nil || local.copyFile(to, entry)
+	})
 	return nil
+}
+
+// placeFiles calls place for each file, several at a time, and returns the
+// indexes of those for which it failed, in order.
+func placeFiles(entries []api.ManifestEntry, place func(*api.ManifestEntry) bool) (missing []int) {
+	failed := make([]bool, len(entries))
+	var taken atomic.Int64
+	var workers sync.WaitGroup
+	for range min(runtime.GOMAXPROCS(0), maxPlacers) {
+		workers.Go(func() {
+			for {
+				end := int(taken.Add(placerBatch))
+				if end-placerBatch >= len(entries) {
+					return
+				}
+				for i := end - placerBatch; i < min(end, len(entries)); i++ {
+					failed[i] = entries[i].Type == api.EntryFile && !place(&entries[i])
+				}
+			}
+		})
+	}
+	workers.Wait()
+	for i := range failed {
+		if failed[i] {
+			missing = append(missing, i)
+		}
+	}
+	return missing
 }
 
 func makeFolderOrLink(tree int, entry api.ManifestEntry) error {
@@ -115,6 +153,9 @@ func (u *baseUpload) receive(content io.Reader) error {
 		}
 		if err != nil {
 			return fmt.Errorf("copying %q: %w", entry.Path, err)
+		}
+		if !kept || entry.Stamp == "" {
+			u.manifest.Digest = "" // the base is not what the client described
 		}
 		if !kept {
 			gone[entry.Path] = true

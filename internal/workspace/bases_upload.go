@@ -65,9 +65,33 @@ func (b *Bases) LatestRepositories(folder api.Text) []api.Repository {
 	return repositories
 }
 
+// Renew counts a project's newest base as just uploaded, if it has the digest.
+func (b *Bases) Renew(request api.RenewBaseRequest) (string, error) {
+	id, giveBack := b.borrowLatest(request.Folder)
+	defer giveBack()
+	if id != "" && request.Digest != "" {
+		if stored, err := os.ReadFile(b.path("ready", id, baseDigestName)); err == nil && string(stored) == request.Digest {
+			return id, b.renew(id)
+		}
+	}
+	return "", api.Errorf(api.NotFound, "the latest upload of %q is not this one", request.Folder).WithHint("Upload the folder.")
+}
+
 // Begin starts a base, with what it can take from the project's previous one.
 // If files are missing, Complete must follow. Begin takes over the manifest.
 func (b *Bases) Begin(manifest *api.Manifest) (api.BaseUpload, error) {
+	return b.begin(manifest, nil)
+}
+
+// BeginLocal is Begin for a client on this machine. It also copies what it can
+// straight from the project's folder.
+func (b *Bases) BeginLocal(manifest *api.Manifest) (api.BaseUpload, error) {
+	local := openLocalFolder(manifest.Folder)
+	defer local.close()
+	return b.begin(manifest, local)
+}
+
+func (b *Bases) begin(manifest *api.Manifest, local *localFolder) (api.BaseUpload, error) {
 	if err := admitManifest(manifest); err != nil {
 		return api.BaseUpload{}, err
 	}
@@ -81,7 +105,7 @@ func (b *Bases) Begin(manifest *api.Manifest) (api.BaseUpload, error) {
 	}
 	id := projectKey(manifest.Folder) + "-" + strings.ToLower(rand.Text()[:16])
 	u := &baseUpload{id: id, dir: b.path("scratch", id), manifest: manifest}
-	if err := u.layOut(previous, b.path("ready", previousID, baseTreeName)); err != nil {
+	if err := u.layOut(previous, b.path("ready", previousID, baseTreeName), local); err != nil {
 		return api.BaseUpload{}, u.abandon(err)
 	}
 	if len(u.missing) == 0 {
@@ -152,6 +176,7 @@ func (b *Bases) publish(u *baseUpload) error {
 		u.setFolderTimes(),
 		writeBaseJSON(filepath.Join(u.dir, baseManifestName), u.manifest),
 		writeBaseJSON(filepath.Join(u.dir, baseRepositoriesName), u.manifest.Repositories),
+		os.WriteFile(filepath.Join(u.dir, baseDigestName), []byte(u.manifest.Digest), 0o600),
 		os.WriteFile(filepath.Join(u.dir, unsyncedName), bootID(), 0o600),
 		os.Chtimes(u.dir, now, now),
 	)
