@@ -96,6 +96,7 @@ files only when you apply them.`,
 	root.SetHelpCommandGroupID("Paddock itself")
 	root.SetCompletionCommandGroupID("Paddock itself")
 	a.complete(root)
+	refuseUnknownTopics(root)
 	return root
 }
 

@@ -85,3 +85,30 @@ func nearestCommand(parent *cobra.Command, word string) string {
 	}
 	return suggest.Nearest(word, names)
 }
+
+// refuseUnknownTopics mends cobra's own two commands, which answer a word that
+// they do not know with a page of help and success.
+func refuseUnknownTopics(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Args = knownTopic
+		case "completion":
+			cmd.Args, cmd.RunE = cobra.ArbitraryArgs, needsSubcommand
+		}
+	}
+}
+
+func knownTopic(help *cobra.Command, words []string) error {
+	topic, rest, err := help.Root().Find(words)
+	if err != nil || len(rest) == 0 || !topic.HasSubCommands() {
+		return err
+	}
+	hint := fmt.Sprintf("See `%s --help` for the commands.", topic.CommandPath())
+	if near := nearestCommand(topic, rest[0]); near != "" {
+		hint = fmt.Sprintf("Did you mean `%s %s --help`?", topic.CommandPath(), near)
+	}
+	return api.Errorf(api.Invalid, "there is no help on %q", rest[0]).WithHint("%s", hint)
+}

@@ -53,6 +53,9 @@ func TestUsageErrorsAndTheirStatuses(t *testing.T) {
 		{"lss", 2, "Did you mean `paddock ls`?"},
 		{"rnu --rm -- true", 2, "Did you mean `paddock run`?"},
 		{"daemon sotp", 2, "`paddock daemon stop`"},
+		{"help nonsense", 2, `no help on "nonsense"`},
+		{"help daemon sotp", 2, "`paddock daemon stop --help`"},
+		{"completion bsh", 2, "`paddock completion bash`"},
 		{"ls --jsno", 2, "Did you mean --json?"},
 		{"inspect", 2, "Usage: paddock inspect ID"},
 		{"create --memory lots", 2, "such as 512M"},
@@ -65,6 +68,7 @@ func TestUsageErrorsAndTheirStatuses(t *testing.T) {
 	}
 	e.Run().WantStatus(0).WantInStdout("Examples:", "Review the changes:")
 	e.Run("run", "--help").WantStatus(0).WantInStdout("--memory SIZE")
+	e.Run("help", "run").WantStatus(0).WantInStdout("--memory SIZE")
 	e.Run("version", "--json").WantStatus(0).WantInStdout(`"version"`)
 	e.Run("completion", "bash").WantStatus(0).WantInStdout("__paddock")
 	e.Run("__complete", "stop", "").WantStatus(0)
