@@ -72,7 +72,6 @@ func chooseWorkspace(settings, given config.Settings, folder string) (*workspace
 	options := &workspaceOptions{Folder: folder, Include: settings.All(config.Include), Exclude: settings.All(config.Exclude)}
 	if mode := settings.Get(config.Mount); mode != "off" {
 		options.Mount = mode
-		return options, refuseOwnState(folder)
 	}
 	return options, nil
 }
@@ -97,12 +96,6 @@ func (a *app) createSandbox(ctx context.Context, request api.CreateRequest, work
 func (a *app) prepareAndCreate(ctx context.Context, request api.CreateRequest, workspace *workspaceOptions) (*api.Sandbox, error) {
 	if workspace != nil {
 		if err := a.prepareWorkspace(ctx, *workspace, &request); err != nil {
-			return nil, err
-		}
-	}
-	// A live workspace adds shares, and may be more than the folder that was named.
-	for _, share := range request.Shares {
-		if err := refuseOwnState(string(share.Source)); err != nil {
 			return nil, err
 		}
 	}

@@ -5,11 +5,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/config"
-	"github.com/paddock-sandbox/paddock/internal/paths"
 )
 
 // createRequest describes all of a new sandbox but its workspace.
@@ -61,31 +59,5 @@ func hostShare(path string, writable bool) (api.Share, error) {
 		}
 		return api.Share{}, failure.WithHint("Write --share PATH, or PATH:rw to allow writes. It appears at the same path in the sandbox.")
 	}
-	return api.Share{Source: api.Text(source), Target: api.Text(filepath.ToSlash(path)), Writable: writable}, refuseOwnState(source)
-}
-
-// refuseOwnState keeps a guest from the other sandboxes' files, and from the
-// settings and approvals that decide what the next sandbox may do.
-func refuseOwnState(shared string) error {
-	dirs, err := paths.Default()
-	if err != nil {
-		return err
-	}
-	shared = config.RealPath(shared)
-	for _, dir := range []string{dirs.Data, dirs.Config} {
-		// Whoever can write a link on the way to the state can redirect it.
-		for _, state := range []string{dir, config.RealPath(dir)} {
-			if pathHolds(shared, state) || pathHolds(state, shared) {
-				return api.Errorf(api.Denied, "cannot share %s: that would expose Paddock's own state in %s", shared, dir).
-					WithHint("Share only the folders that the sandbox needs, outside that one.")
-			}
-		}
-	}
-	return nil
-}
-
-// pathHolds reports whether path is dir or lies below it.
-func pathHolds(dir, path string) bool {
-	separator := string(filepath.Separator)
-	return strings.HasPrefix(path+separator, strings.TrimSuffix(dir, separator)+separator)
+	return api.Share{Source: api.Text(source), Target: api.Text(filepath.ToSlash(path)), Writable: writable}, nil
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/paths"
 )
 
 const approvalVersion = 1
@@ -73,10 +74,10 @@ func describe(setting Setting) string {
 	switch {
 	case setting.Key == Env:
 		return text + " (your own value of this variable)"
-	case !setting.Key.hostPath || RealPath(path) == path:
+	case !setting.Key.hostPath || paths.Real(path) == path:
 		return text
 	default:
-		return fmt.Sprintf("%s (which leads to %q)", text, RealPath(path))
+		return fmt.Sprintf("%s (which leads to %q)", text, paths.Real(path))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/paths"
 )
 
 // FileName is the name of the user's file and of a project's.
@@ -31,8 +32,8 @@ func Load(configDir, folder string) (*Config, error) {
 	if c.User, _, err = readFile(Keys, c.UserFile); err != nil || folder == "" {
 		return c, err
 	}
-	for _, dir := range projectFolders(RealPath(folder)) {
-		if dir == RealPath(configDir) {
+	for _, dir := range projectFolders(paths.Real(folder)) {
+		if dir == paths.Real(configDir) {
 			continue
 		}
 		path := filepath.Join(dir, FileName)

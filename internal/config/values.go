@@ -207,14 +207,3 @@ func SplitShare(value string) (path string, writable bool) {
 	}
 	return strings.TrimSuffix(value, ":ro"), false
 }
-
-// RealPath follows the links in an absolute path, as far as the path exists.
-func RealPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(RealPath(parent), filepath.Base(path))
-	}
-	return path
-}

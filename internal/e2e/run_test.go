@@ -154,7 +154,7 @@ func TestRunFailsWith125AndRunsNothing(t *testing.T) {
 		"--share " + e.PaddockHome:      "Paddock's own state",
 		"--share " + e.Root + ":rw":     "Paddock's own state",
 		"--share ../link":               "Paddock's own state",
-		"--mount --workspace " + e.Root: "Paddock's own state",
+		"--mount --workspace " + e.Root: "holds a home folder",
 	} {
 		args := append(strings.Fields("run "+flags), "--", "echo", "ran")
 		e.Run(args...).WantStatus(125).WantStdout("").WantInStderr(cause)

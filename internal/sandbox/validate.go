@@ -99,16 +99,7 @@ func resolveSource(source string, dirs paths.Dirs) (string, error) {
 		return "", api.Errorf(api.Invalid, "cannot share %s: it is not a file or a folder", source).
 			WithHint("Sockets, pipes and devices would be a way out of the sandbox.")
 	}
-	for _, own := range []string{dirs.Data, dirs.Config, "/proc", "/sys"} {
-		if real, err := filepath.EvalSymlinks(own); err == nil {
-			own = real
-		}
-		if within(resolved, own) || within(own, resolved) {
-			return "", api.Errorf(api.Denied, "cannot share %s: it would expose %s", source, own).
-				WithHint("Share a narrower folder.")
-		}
-	}
-	return resolved, nil
+	return resolved, dirs.CheckShare(resolved)
 }
 
 // checkShares refuses to start a sandbox whose shares have come to lead elsewhere.
