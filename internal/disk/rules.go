@@ -22,6 +22,10 @@ type rule struct {
 	children map[string]*rule
 	// content, if not zero, is a descriptor of what is shown in the file's place.
 	content int
+	// spellings are the names that a share's rule was given for. It covers all that fold alike.
+	spellings []string
+	// twins are names that fold like a child's, but are known to be other files.
+	twins map[string]bool
 }
 
 // at returns the rule for a path, adding it if need be.

@@ -48,6 +48,7 @@ func OpenShare(path string, spec api.Share, quota *Quota, own OwnFDs) (Node, err
 		closeFD(fd)
 		return nil, err
 	}
+	root.rule.noteTwins(fd)
 	node, _, err := asNode(s.newNode(fd, root))
 	return node, err
 }

@@ -3,12 +3,15 @@
 package disk
 
 import (
+	"cmp"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/dotgit"
 	"github.com/paddock-sandbox/paddock/internal/layer"
 )
 
@@ -41,11 +44,11 @@ func sharePlace(spec api.Share) (place, error) {
 	if !spec.Writable {
 		root.marks = readOnly
 	}
-	if spec.GitDir || fold(path.Base(string(spec.Source))) == ".git" {
+	if spec.GitDir || dotgit.IsName(path.Base(string(spec.Source))) {
 		root.git = gitTop
 	}
 	for _, name := range spec.Hidden {
-		root.rule.at(fold(string(name))).marks |= hidden
+		root.rule.spelled(name).marks |= hidden
 	}
 	for _, replacement := range spec.Replaced {
 		fd, err := unix.MemfdCreate("replacement", unix.MFD_CLOEXEC)
@@ -55,7 +58,7 @@ func sharePlace(spec api.Share) (place, error) {
 		if _, err := unix.Write(fd, replacement.Content); err != nil {
 			return place{}, err
 		}
-		r := root.rule.at(fold(string(replacement.Path)))
+		r := root.rule.spelled(replacement.Path)
 		r.content = fd
 		r.marks |= readOnly
 		mode := uint32(0o644)
@@ -68,11 +71,53 @@ func sharePlace(spec api.Share) (place, error) {
 }
 
 // fold is how names are compared, since a share's file system may ignore case.
-func fold(name string) string { return strings.ToLower(name) }
+func fold(name string) string {
+	if dotgit.IsName(name) {
+		return ".git"
+	}
+	return cmp.Or(dotgit.Fold(name), name)
+}
 
-func (p place) child(name string) place {
-	name = fold(name)
-	c := place{rule: p.rule.child(name), git: p.git}
+// spelled returns the rule for a path of a share, adding it if need be.
+func (r *rule) spelled(path api.Text) *rule {
+	for name := range strings.SplitSeq(string(path), "/") {
+		if r = r.at(fold(name)); !slices.Contains(r.spellings, name) {
+			r.spellings = append(r.spellings, name)
+		}
+	}
+	return r
+}
+
+// noteTwins finds the files, such as BUILD beside a hidden build, that the
+// folder dirfd itself tells apart from the one that a rule is for.
+func (r *rule) noteTwins(dirfd int) {
+	if len(r.children) == 0 {
+		return
+	}
+	names, _ := layer.Names(dirfd) // without them, the rules only cover more
+	slices.Sort(names)
+	listed := func(name string) bool { _, found := slices.BinarySearch(names, name); return found }
+	r.twins = map[string]bool{}
+	for _, name := range names {
+		switch child := r.child(fold(name)); {
+		case child == nil:
+		case !slices.Contains(child.spellings, name):
+			r.twins[name] = slices.ContainsFunc(child.spellings, listed)
+		case len(child.spellings) == 1:
+			if fd, err := unix.Openat(dirfd, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
+				child.noteTwins(fd)
+				closeFD(fd)
+			}
+		}
+	}
+}
+
+func (p place) child(spelling string) place {
+	name := fold(spelling)
+	c := place{git: p.git}
+	if p.rule != nil && !p.rule.twins[spelling] {
+		c.rule = p.rule.child(name)
+	}
 	c.marks = p.marks.below(c.rule)
 	switch {
 	case name == ".git":

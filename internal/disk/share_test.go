@@ -24,11 +24,12 @@ func openTestShare(t testing.TB, dir string, spec shareSpec) Node {
 
 func TestShareGuardsGitAndHiddenFiles(t *testing.T) {
 	dir := t.TempDir()
-	writeFiles(t, dir, "file", "app/.env", "app/main", "plain/file", "sub/.git",
+	writeFiles(t, dir, "file", "app/.env", "app/main", "plain/file", "sub/.git", "app/build/out", "app/BUILD",
 		".git/config", ".git/index", ".git/hooks/pre-commit", ".git/refs/heads/main", ".git/modules/refs/config")
 	must(t, os.Symlink("file", filepath.Join(dir, "link")))
 	w := &walker{root: openTestShare(t, dir, shareSpec{
-		Writable: true, Hidden: []api.Text{"app/.env"}, Replaced: []api.Replacement{{Path: ".git/config", Content: []byte("clean")}},
+		Writable: true, Hidden: []api.Text{"app/.env", "app/build"},
+		Replaced: []api.Replacement{{Path: ".git/config", Content: []byte("clean")}},
 	})}
 	const file, folder = unix.S_IFREG | 0o644, unix.S_IFDIR | 0o755
 	_, readHidden := w.at("app/.env")
@@ -52,6 +53,11 @@ func TestShareGuardsGitAndHiddenFiles(t *testing.T) {
 		"redirect git":               w.make(".git/commondir", file),
 		"redirect a submodule":       w.write("sub/.git", []byte("x"), 0),
 		"make a repository":          w.make("plain/.GIT", folder),
+		"make one for NTFS":          w.make("plain/git~1", folder),
+		"make one for HFS+":          w.make("plain/.g\u200cit", folder),
+		"respell a hidden file":      w.make("app/.env.", file),
+		"respell a setting":          w.make(".git/conﬁg.worktree", file),
+		"make a third spelling":      w.make("app/Build", file),
 		"make a bare repository":     w.make("plain/HEAD", file),
 		"exchange with what is held": w.rename("plain", "app", unix.RENAME_EXCHANGE),
 	} {
@@ -60,12 +66,14 @@ func TestShareGuardsGitAndHiddenFiles(t *testing.T) {
 		}
 	}
 	for what, err := range map[string]error{
-		"edit beside a hidden file": w.write("app/main", []byte("x"), 0),
-		"lock the index":            w.make(".git/index.lock", file),
-		"replace the index":         w.rename(".git/index.lock", ".git/index", 0),
-		"name a branch config":      w.make(".git/refs/heads/config", file),
-		"move a plain folder":       w.rename("plain", "moved", 0),
-		"link a plain file":         w.link("file", "alias"),
+		"edit beside a hidden file":   w.write("app/main", []byte("x"), 0),
+		"remove a hidden name's twin": w.remove("app/BUILD", false),
+		"make the twin again":         w.make("app/BUILD", file),
+		"lock the index":              w.make(".git/index.lock", file),
+		"replace the index":           w.rename(".git/index.lock", ".git/index", 0),
+		"name a branch config":        w.make(".git/refs/heads/config", file),
+		"move a plain folder":         w.rename("plain", "moved", 0),
+		"link a plain file":           w.link("file", "alias"),
 	} {
 		if err != nil {
 			t.Errorf("the guest could not %s: %v", what, err)

@@ -12,10 +12,8 @@ func IsName(name string) bool {
 		return false
 	}
 	// Windows parts names at a backslash too.
-	for part := range strings.SplitSeq(strings.Map(fold, name), `\`) {
-		// NTFS drops a stream's name, and dots and spaces at the end.
-		part, _, _ = strings.Cut(part, ":")
-		part = strings.TrimRight(part, ". ")
+	for part := range strings.SplitSeq(name, `\`) {
+		part = Fold(part)
 		number, short := strings.CutPrefix(part, "git~")
 		if part == ".git" || short && number != "" && strings.Trim(number, "0123456789") == "" {
 			return true
@@ -33,6 +31,16 @@ func InPath(path string) bool {
 	}
 	return false
 }
+
+// Fold gives the same result for names that some file system takes for one.
+func Fold(name string) string {
+	// NTFS drops a stream's name, and dots and spaces at the end.
+	name, _, _ = strings.Cut(strings.Map(fold, name), ":")
+	return ligatures.Replace(strings.TrimRight(name, ". "))
+}
+
+// ligatures are the letters that case folding turns into several ASCII ones.
+var ligatures = strings.NewReplacer("ß", "ss", "ﬀ", "ff", "ﬁ", "fi", "ﬂ", "fl", "ﬃ", "ffi", "ﬄ", "ffl", "ﬅ", "st", "ﬆ", "st")
 
 // fold drops the code points that HFS+ and case-folding Linux file systems ignore.
 func fold(r rune) rune {
