@@ -78,6 +78,9 @@ type Share struct {
 	Writable bool `json:"writable,omitempty"`
 	// Hidden lists paths, relative to Source, that the sandbox can neither see nor make.
 	Hidden []Text `json:"hidden,omitempty"`
+	// Shadowed lists paths whose host files are hidden too, but where a sandbox may
+	// make its own. Those never reach the host, and last until the sandbox stops.
+	Shadowed []Text `json:"shadowed,omitempty"`
 	// Replaced lists files that the sandbox sees read-only, with other content.
 	Replaced []Replacement `json:"replaced,omitempty"`
 	// GitDir marks Source as a git directory. Its hooks and configuration are

@@ -24,6 +24,8 @@ type rule struct {
 	content int
 	// spellings are the names that a share's rule was given for. It covers all that fold alike.
 	spellings []string
+	// shadow, if set, is the name of the guest's own file for a hidden path.
+	shadow string
 	// twins are names that fold like a child's, but are known to be other files.
 	twins map[string]bool
 }

@@ -19,6 +19,8 @@ type share struct {
 	own   OwnFDs
 	// owner is who the top folder belongs to. New files are given to them.
 	owner unix.Stat_t
+	// shadows is the folder of the guest's own files, if it may have any.
+	shadows int
 	// names is held while a name is made or moved: the rules look at what kind
 	// of file has it, which must not change meanwhile.
 	names sync.Mutex
@@ -39,7 +41,12 @@ func OpenShare(path string, spec api.Share, quota *Quota, own OwnFDs) (Node, err
 	if err != nil {
 		return nil, err
 	}
-	s := &share{quota: quota, own: own}
+	s := &share{quota: quota, own: own, shadows: -1}
+	if spec.Writable && len(spec.Shadowed) > 0 {
+		if s.shadows, err = openShadows(quota.hostFD); err != nil {
+			return nil, err
+		}
+	}
 	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
@@ -111,7 +118,8 @@ func (n *shareNode) Lookup(name string) (Node, Stat, error) {
 	case at.rule != nil && at.rule.content != 0:
 		fd, err = n.share.own.reopen(at.rule.content, unix.O_PATH)
 	default:
-		fd, err = unix.Openat(n.fd, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		dirfd, hostName := n.entry(name)
+		fd, err = unix.Openat(dirfd, hostName, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	}
 	if err != nil {
 		return nil, Stat{}, err
@@ -120,15 +128,16 @@ func (n *shareNode) Lookup(name string) (Node, Stat, error) {
 }
 
 func (n *shareNode) List() ([]Entry, error) {
-	names, err := layer.Names(n.fd)
+	names, err := n.names()
 	if err != nil {
 		return nil, err
 	}
 	entries := make([]Entry, 0, len(names))
 	for _, name := range names {
 		var st unix.Stat_t
+		dirfd, hostName := n.entry(name)
 		if n.place.child(name).rule.has(hidden) ||
-			unix.Fstatat(n.fd, name, &st, unix.AT_SYMLINK_NOFOLLOW) != nil || !isShareable(st.Mode) {
+			unix.Fstatat(dirfd, hostName, &st, unix.AT_SYMLINK_NOFOLLOW) != nil || !isShareable(st.Mode) {
 			continue
 		}
 		entries = append(entries, Entry{Name: name, Ino: n.share.statOf(&st).Ino, Type: st.Mode & unix.S_IFMT})
@@ -137,7 +146,7 @@ func (n *shareNode) List() ([]Entry, error) {
 }
 
 // addName makes name, of the given kind, if the rules and the quota allow it.
-func (n *shareNode) addName(name string, kind uint32, create func() error) (Node, Stat, error) {
+func (n *shareNode) addName(name string, kind uint32, create func(dirfd int, hostName string) error) (Node, Stat, error) {
 	if err := n.place.allowName(name, kind); err != nil {
 		return nil, Stat{}, err
 	}
@@ -146,7 +155,7 @@ func (n *shareNode) addName(name string, kind uint32, create func() error) (Node
 	if err := n.share.quota.reserve(BlockSize); err != nil {
 		return nil, Stat{}, err
 	}
-	if err := create(); err != nil {
+	if err := create(n.entry(name)); err != nil {
 		n.share.quota.add(-BlockSize)
 		return nil, Stat{}, err
 	}
@@ -154,20 +163,20 @@ func (n *shareNode) addName(name string, kind uint32, create func() error) (Node
 }
 
 func (n *shareNode) Make(name string, attr layer.Attr, target string) (Node, Stat, error) {
-	return n.addName(name, attr.Type(), func() (err error) {
-		switch perm := attr.Mode & 0o777; {
+	return n.addName(name, attr.Type(), func(dirfd int, hostName string) (err error) {
+		switch perm := n.place.child(name).hostPerm(attr.Mode&0o777, attr.Type()); {
 		case attr.IsDir():
-			err = unix.Mkdirat(n.fd, name, perm)
+			err = unix.Mkdirat(dirfd, hostName, perm)
 		case attr.IsSymlink():
-			err = unix.Symlinkat(target, n.fd, name)
+			err = unix.Symlinkat(target, dirfd, hostName)
 		case attr.IsRegular():
-			err = unix.Mknodat(n.fd, name, unix.S_IFREG|perm, 0)
+			err = unix.Mknodat(dirfd, hostName, unix.S_IFREG|perm, 0)
 		default:
 			err = unix.EPERM
 		}
 		if err == nil {
 			// Only root can, and only root needs to.
-			_ = unix.Fchownat(n.fd, name, int(n.share.owner.Uid), int(n.share.owner.Gid), unix.AT_SYMLINK_NOFOLLOW)
+			_ = unix.Fchownat(dirfd, hostName, int(n.share.owner.Uid), int(n.share.owner.Gid), unix.AT_SYMLINK_NOFOLLOW)
 		}
 		return err
 	})
@@ -175,13 +184,15 @@ func (n *shareNode) Make(name string, attr layer.Attr, target string) (Node, Sta
 
 func (n *shareNode) Link(file Node, name string) (Node, Stat, error) {
 	source, ok := file.(*shareNode)
-	if !ok || source.share != n.share {
+	if !ok || source.share != n.share || source.place.inShadow != n.place.child(name).inShadow {
 		return nil, Stat{}, unix.EXDEV
 	}
 	if !source.place.writable(source.kind) {
 		return nil, Stat{}, unix.EPERM
 	}
-	return n.addName(name, source.kind, func() error { return n.share.own.link(source.fd, n.fd, name) })
+	return n.addName(name, source.kind, func(dirfd int, hostName string) error {
+		return n.share.own.link(source.fd, dirfd, hostName)
+	})
 }
 
 // movable returns the status of name, if the rules let it be removed or renamed.
@@ -190,7 +201,8 @@ func (n *shareNode) movable(name string) (*unix.Stat_t, error) {
 		return nil, err
 	}
 	var st unix.Stat_t
-	if err := unix.Fstatat(n.fd, name, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+	dirfd, hostName := n.entry(name)
+	if err := unix.Fstatat(dirfd, hostName, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return nil, err
 	}
 	if !isShareable(st.Mode) {
@@ -208,7 +220,8 @@ func (n *shareNode) Remove(name string, dir bool) error {
 	if dir {
 		flags = unix.AT_REMOVEDIR
 	}
-	if err = unix.Unlinkat(n.fd, name, flags); err == nil {
+	dirfd, hostName := n.entry(name)
+	if err = unix.Unlinkat(dirfd, hostName, flags); err == nil {
 		n.share.quota.removed(st)
 	}
 	return err
@@ -216,7 +229,7 @@ func (n *shareNode) Remove(name string, dir bool) error {
 
 func (n *shareNode) Rename(name string, to Node, newName string, flags uint32) error {
 	dest, ok := to.(*shareNode)
-	if !ok || dest.share != n.share {
+	if !ok || dest.share != n.share || n.place.child(name).inShadow != dest.place.child(newName).inShadow {
 		return unix.EXDEV
 	}
 	if flags&^unix.RENAME_NOREPLACE != 0 {
@@ -235,7 +248,9 @@ func (n *shareNode) Rename(name string, to Node, newName string, flags uint32) e
 	if err != nil && !errors.Is(err, unix.ENOENT) {
 		return err
 	}
-	err = unix.Renameat2(n.fd, name, dest.fd, newName, uint(flags))
+	fromFD, fromName := n.entry(name)
+	toFD, toName := dest.entry(newName)
+	err = unix.Renameat2(fromFD, fromName, toFD, toName, uint(flags))
 	if err == nil && replaced != nil && idOf(replaced) != idOf(moved) {
 		n.share.quota.removed(replaced)
 	}
@@ -331,7 +346,7 @@ func (n *shareNode) SetStat(change Change) error {
 		}
 	}
 	if change.Perm != nil && n.kind != unix.S_IFLNK {
-		if err := n.share.own.chmod(n.fd, *change.Perm&(0o777|unix.S_ISVTX)); err != nil {
+		if err := n.share.own.chmod(n.fd, n.place.hostPerm(*change.Perm&(0o777|unix.S_ISVTX), n.kind)); err != nil {
 			return err
 		}
 	}

@@ -37,6 +37,8 @@ type place struct {
 	rule  *rule
 	marks mark
 	git   gitZone
+	// inShadow is set for the guest's own files, to which no rule applies.
+	inShadow bool
 }
 
 func sharePlace(spec api.Share) (place, error) {
@@ -50,6 +52,7 @@ func sharePlace(spec api.Share) (place, error) {
 	for _, name := range spec.Hidden {
 		root.rule.spelled(name).marks |= hidden
 	}
+	root.rule.addShadows(spec)
 	for _, replacement := range spec.Replaced {
 		fd, err := unix.MemfdCreate("replacement", unix.MFD_CLOEXEC)
 		if err != nil {
@@ -113,6 +116,9 @@ func (r *rule) noteTwins(dirfd int) {
 }
 
 func (p place) child(spelling string) place {
+	if p.inShadow || p.shadowOf(spelling) != "" {
+		return place{inShadow: true}
+	}
 	name := fold(spelling)
 	c := place{git: p.git}
 	if p.rule != nil && !p.rule.twins[spelling] {
@@ -155,7 +161,7 @@ func (p place) allowRemoval(name string) error {
 
 // allowName says whether a file of the given kind may be made at name.
 func (p place) allowName(name string, kind uint32) error {
-	if err := p.allowRemoval(name); err != nil {
+	if err := p.allowRemoval(name); err != nil || p.child(name).inShadow {
 		return err
 	}
 	// Git takes any folder with a HEAD for a repository, and obeys its configuration.

@@ -25,6 +25,19 @@ func TestMountIsLiveAndHidesSecrets(t *testing.T) {
 	})
 }
 
+func TestMountBuildsWithoutTouchingIgnoredFiles(t *testing.T) {
+	EachUser(t, func(t *testing.T, e *Env) {
+		e.Shell(committedProject + projectSecrets + `echo '*.o' >>.gitignore; echo CANARY >main.o; echo bazel >BUILD
+			echo 'int main() { return 0; }' >main.c`)
+		runScript(e, countCanaries+`; cat BUILD; gcc -c main.c; mkdir -p build/deep; gcc -o build/main main.o; build/main
+			ls build; ls -d b* *.o; git init -q build/dependency; cp BUILD copy; mv copy build/; mv build/main kept
+			rm -r build; mkdir -p build/locked/in; chmod 0 build/locked`, "--mount").
+			WantStdout("0\nbazel\ndeep\nmain\nbuild\nmain.o\n").WantInStderr("does not reach your folder")
+		wantText(t, e.Shell("ls build; cat build/out main.o; ./kept"), "out\nCANARY\nCANARY\n")
+		runScript(e, attempt("mkdir build", "touch main.o"), "--mount=ro").WantStdout("")
+	})
+}
+
 func TestMountGuardsWhatTheHostsGitObeys(t *testing.T) {
 	e := NewOrdinary(t)
 	e.Shell(committedProject + `mkdir -p .git/hooks githooks; touch shared.conf .env; echo true >githooks/pre-push

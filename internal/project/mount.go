@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/dotgit"
 	"github.com/paddock-sandbox/paddock/internal/hostgit"
 )
 
@@ -44,9 +45,7 @@ type mounts struct {
 func (p *Project) Shares(ctx context.Context, writable bool) ([]api.Share, error) {
 	p.notices.live = true
 	m := &mounts{project: p, guarded: map[string]bool{}}
-	m.shares = []api.Share{{
-		Source: api.Text(p.Folder), Target: api.WorkspaceDir, Writable: writable, Hidden: slices.Clone(p.leftOut),
-	}}
+	m.shares = []api.Share{p.liveFolder(writable)}
 	for _, name := range slices.Sorted(maps.Keys(p.rewritten)) {
 		m.replace(p.hostPath(string(name)), p.rewritten[name])
 	}
@@ -56,6 +55,25 @@ func (p *Project) Shares(ctx context.Context, writable bool) ([]api.Share, error
 		}
 	}
 	return m.shares, nil
+}
+
+// liveFolder lets the sandbox make its own files in place of those that are merely
+// ignored, as build outputs are. Writing any other that is left out fails.
+func (p *Project) liveFolder(writable bool) api.Share {
+	share := api.Share{Source: api.Text(p.Folder), Target: api.WorkspaceDir, Writable: writable}
+	for _, text := range p.leftOut {
+		name := string(text)
+		if isEnvFile(path.Base(name), false) || dotgit.InPath(name) || slices.Contains(p.notices.unreadable, name) ||
+			p.rules.exclude.Ignored(name, false) || p.rules.exclude.Ignored(name, true) {
+			share.Hidden = append(share.Hidden, text)
+		} else {
+			share.Shadowed = append(share.Shadowed, text)
+		}
+	}
+	if writable && len(share.Shadowed) > 0 {
+		p.notices.addf("what the sandbox writes in place of hidden, ignored files does not reach your folder")
+	}
+	return share
 }
 
 // locate returns the share that shows a path of the host, and the path within it.
@@ -76,8 +94,8 @@ func (m *mounts) guestPath(host string) string {
 // visible is locate for a path that is neither hidden nor replaced yet.
 func (m *mounts) visible(host string) (*api.Share, api.Text) {
 	share, rel := m.locate(host)
-	if share == nil || rel == "." ||
-		slices.ContainsFunc(share.Hidden, func(h api.Text) bool { return strings.HasPrefix(rel+"/", string(h)+"/") }) ||
+	covers := func(hidden api.Text) bool { return strings.HasPrefix(rel+"/", string(hidden)+"/") }
+	if share == nil || rel == "." || slices.ContainsFunc(share.Hidden, covers) || slices.ContainsFunc(share.Shadowed, covers) ||
 		slices.ContainsFunc(share.Replaced, func(r api.Replacement) bool { return string(r.Path) == rel }) {
 		return nil, ""
 	}

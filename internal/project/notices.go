@@ -36,7 +36,7 @@ func (p *Project) Notices() []string {
 	if named := slices.Concat(abridge(byInterest(n.leftOut)), unique(n.gitLeftOut)); len(named) > 0 {
 		verb := "left out of the copy"
 		if n.live {
-			verb = "hidden in the sandbox, and not writable there"
+			verb = "hidden in the sandbox"
 		}
 		lines = append(lines, fmt.Sprintf("%s: %s (see --include)", verb, strings.Join(named, ", ")))
 	}
