@@ -18,6 +18,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/apply"
 	"github.com/paddock-sandbox/paddock/internal/patch"
 	"github.com/paddock-sandbox/paddock/internal/paths"
+	"github.com/paddock-sandbox/paddock/internal/project"
 )
 
 type applyOptions struct {
@@ -110,6 +111,9 @@ func (a *app) applyFiles(ctx context.Context, target reviewTarget, opts applyOpt
 	progress.done()
 	if err != nil {
 		return err
+	}
+	if err := project.WarnOfGitFiles(ctx, string(target.Workspace.Folder), review.Files); err != nil {
+		a.sayf("warning: which of these files your git runs is unknown: %v", err)
 	}
 	report := newApplyReport(target, review, plan)
 	proceed, err := a.presentPlan(target, review, report, opts)

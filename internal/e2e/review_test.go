@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -116,6 +117,16 @@ func TestApplyGuardsTheHost(t *testing.T) {
 	if e.ReadFile(".env") != "SECRET=1\n" || !e.Exists(".envrc") {
 		t.Error("the excluded file was replaced, or the others were not applied")
 	}
+}
+
+func TestApplyPointsOutWhatTheHostsGitObeys(t *testing.T) {
+	e := NewOrdinary(t)
+	e.Shell(committedProject + `git config include.path ../team.conf; git config core.hooksPath tools
+		mkdir tools; ln -s ../check.sh tools/pre-push
+		paddock run -- sh -c 'echo x | tee a team.conf check.sh tools/pre-commit tools/other'`)
+	var report struct{ Warnings []struct{ Path string } }
+	e.Run("apply", "--dry-run", "--json").WantStatus(0).WantInStderr("your git runs it").JSON(&report)
+	wantText(t, fmt.Sprint(report.Warnings), "[{check.sh} {team.conf} {tools/pre-commit}]")
 }
 
 func TestDiffAndApplyAfterTheKernelIsKilled(t *testing.T) {

@@ -128,7 +128,9 @@ func (m *mounts) shareOutside(dir string, share api.Share) {
 
 func (m *mounts) addRepository(ctx context.Context, r *repository) error {
 	p, git := m.project, r.git
-	m.guardNamedFiles(git)
+	for _, file := range obeyedByGit(git) {
+		m.freeze(file)
+	}
 	switch {
 	case p.rules.withoutGit:
 		m.hide(p.hostPath(r.path), ".git")
@@ -232,19 +234,6 @@ func (m *mounts) guardInnerGitDirs(dir string) {
 	}
 }
 
-// guardNamedFiles covers the included configuration and the hooks that the
-// host's git takes from the project's own files.
-func (m *mounts) guardNamedFiles(git *hostgit.Session) {
-	for _, setting := range git.Config {
-		switch section, _, name := setting.Split(); {
-		case name == "path" && (section == "include" || section == "includeif"):
-			m.freeze(hostgit.ExpandPath(setting.Value, filepath.Dir(setting.File)))
-		case setting.Key == "core.hookspath":
-			m.freeze(hostgit.ExpandPath(setting.Value, git.WorkTree))
-		}
-	}
-}
-
 // freeze keeps the sandbox from changing, or making, a file or folder.
 func (m *mounts) freeze(host string) {
 	share, rel := m.visible(host)
@@ -260,15 +249,5 @@ func (m *mounts) freeze(host string) {
 	if !info.IsDir() {
 		content, _ := hostgit.ReadFile(string(share.Source), string(rel), maxScriptBytes)
 		m.replace(host, content)
-		return
-	}
-	for _, name := range hookNames {
-		m.freeze(filepath.Join(host, name))
 	}
 }
-
-// hookNames are the hooks that git runs in a repository that people work in.
-var hookNames = strings.Fields(`applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit
-	prepare-commit-msg commit-msg post-commit pre-rebase post-checkout post-merge pre-push pre-receive update
-	proc-receive post-receive post-update reference-transaction push-to-checkout pre-auto-gc post-rewrite
-	sendemail-validate fsmonitor-watchman post-index-change`)
