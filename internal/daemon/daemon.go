@@ -95,7 +95,7 @@ func managerConfig(dirs paths.Dirs, db *store.Store) (sandbox.Config, error) {
 	config := sandbox.Config{
 		Dirs: dirs, Settings: settings, Store: db, Bases: bases, Limits: limit.NewHost(dirs.Data), AgentProgram: helper("paddock-guest"),
 		Drivers: map[string]driver.Driver{
-			"gvisor": gvisor.Driver{Kernel: helper("paddock-gvisor"), FileServer: helper("paddock-disk")},
+			"gvisor": gvisor.Driver{Kernel: helper("paddock-gvisor"), FileServer: helper("paddock-disk"), Builds: filepath.Join(dirs.Data, "builds")},
 		},
 	}
 	errs = append(errs, err)

@@ -156,6 +156,25 @@ func (q *Quota) resize(c *charge, size int64, mayShrink bool) error {
 	return nil
 }
 
+// reset starts the count again, from what only open files still hold.
+func (q *Quota) reset() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.used = 0
+	for _, c := range q.files {
+		if c.unlinked {
+			q.used += dataCost(c.size)
+		}
+	}
+}
+
+// restart notes that a file has been paid for anew, at the given length.
+func (q *Quota) restart(c *charge, size int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	c.size = size
+}
+
 // settle corrects an account after a change that the host refused.
 func (q *Quota) settle(c *charge, fd int) {
 	q.mu.Lock()

@@ -5,7 +5,6 @@ package disk
 import (
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -38,17 +37,22 @@ type UnionConfig struct {
 
 // union is a stack of layers, with changes copied up into the top one.
 type union struct {
-	quota  *Quota
-	own    OwnFDs
-	bottom int // the level of the plain tree
+	quota   *Quota
+	own     OwnFDs
+	topPath string
+
+	// io is held shared across reads, writes and syncs, and alone by Pin. It comes before mu.
+	io sync.RWMutex
 
 	// mu guards the fields below and every unionNode. It is not held across
 	// reads, writes and syncs of file content. Quota's lock comes after it.
 	mu      sync.Mutex
+	bottom  int // the level of the plain tree
 	work    int // the top layer's folder in which changes are put together
 	serial  uint64
 	open    map[*unionNode]struct{}
-	origins map[uint64]uint64 // a copy's host inode to the number the guest knows
+	orphans map[*unionNode]struct{} // removed, and still referred to
+	origins map[uint64]uint64       // a copy's host inode to the number the guest knows
 	flush   flushState
 }
 
@@ -65,9 +69,9 @@ type unionNode struct {
 	attr  layer.Attr
 	level int
 	ino   uint64
-	// lowerIno is the node's number below the top layer. It stands for the path,
-	// so that host files with several names do not share what is written to one.
-	lowerIno uint64
+	// pathHash numbers the files below the top layer, so that host files with
+	// several names do not share what is written to one.
+	pathHash uint64
 	removed  bool
 
 	dir    *layer.Dir // a folder's descriptors, while open
@@ -78,6 +82,8 @@ type unionNode struct {
 	// lentLower is set when the guest's kernel may hold a descriptor of the file
 	// as it was before being copied up.
 	lentLower bool
+	// lent is set once it has been given any descriptor, and lentWritable one that can write.
+	lent, lentWritable bool
 }
 
 // OpenUnion returns the root of a layered disk, and charges quota for what the
@@ -88,7 +94,7 @@ func OpenUnion(config UnionConfig, quota *Quota, own OwnFDs) (Node, error) {
 		return nil, err
 	}
 	fs := &union{
-		quota: quota, own: own, bottom: len(config.Sources) - 1,
+		quota: quota, own: own, topPath: config.Sources[top].Path, orphans: map[*unionNode]struct{}{}, bottom: len(config.Sources) - 1,
 		open: map[*unionNode]struct{}{}, origins: map[uint64]uint64{},
 	}
 	if fs.work, err = layer.ResetWorkDir(dir.FD(top)); err != nil {
@@ -101,7 +107,7 @@ func OpenUnion(config UnionConfig, quota *Quota, own OwnFDs) (Node, error) {
 	}
 	return &unionNode{
 		fs: fs, refs: 1, rule: unionRules(config), marks: fixed, dir: dir, fd: -1,
-		attr: layer.Attr{Mode: unix.S_IFDIR | 0o755}, ino: lowerInoBit, lowerIno: lowerInoBit,
+		attr: layer.Attr{Mode: unix.S_IFDIR | 0o755}, ino: lowerInoBit,
 	}, nil
 }
 
@@ -180,6 +186,7 @@ func (n *unionNode) unref() {
 		if n.charge != nil {
 			n.fs.quota.release(n.charge)
 		}
+		delete(n.fs.orphans, n)
 		if n.parent != nil {
 			delete(n.parent.children, n.name)
 		}
@@ -275,7 +282,7 @@ func (n *unionNode) child(name string) (*unionNode, Stat, error) {
 func (n *unionNode) newChild(entry layer.Entry) *unionNode {
 	child := &unionNode{
 		fs: n.fs, attr: entry.Attr, level: entry.Level, fd: -1,
-		ino: n.inoOf(entry), lowerIno: n.lowerInoOf(entry.Name),
+		ino: n.inoOf(entry), pathHash: hashName(n.pathHash, entry.Name),
 	}
 	if entry.Level == top && entry.IsRegular() {
 		child.charge = n.fs.quota.hold(&entry.Host)
@@ -310,15 +317,24 @@ func (n *unionNode) depth() int {
 	return depth
 }
 
-func (n *unionNode) lowerInoOf(name string) uint64 {
-	hash := fnv.New64a()
-	_, _ = fmt.Fprintf(hash, "%x/%s", n.lowerIno, name)
-	return hash.Sum64()&(lowerInoBit-1) | lowerInoBit
+// hashName is FNV-1a, over a slash and name.
+func hashName(hash uint64, name string) uint64 {
+	const prime = 1099511628211
+	hash = (hash ^ '/') * prime
+	for i := range len(name) {
+		hash = (hash ^ uint64(name[i])) * prime
+	}
+	return hash
 }
 
 func (n *unionNode) inoOf(entry layer.Entry) uint64 {
+	if child := n.children[entry.Name]; child != nil {
+		return child.ino
+	}
 	if entry.Level != top {
-		return n.lowerInoOf(entry.Name)
+		// The height tells a file from the one that had its name before a Pin.
+		height := uint64(n.fs.bottom - entry.Level)
+		return hashName(hashName(n.pathHash, entry.Name)^height<<8, "")&(lowerInoBit-1) | lowerInoBit
 	}
 	if origin, ok := n.fs.origins[entry.Host.Ino]; ok {
 		return origin

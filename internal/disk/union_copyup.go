@@ -48,7 +48,7 @@ func (n *unionNode) copyUp(withContent bool) error {
 	if err := n.hostStat(&st); err != nil {
 		return err
 	}
-	if !withContent || !n.attr.IsRegular() {
+	if !withContent && !n.lentWritable || !n.attr.IsRegular() {
 		st.Size = 0
 	}
 	cost := BlockSize + dataCost(st.Size)
@@ -80,6 +80,9 @@ func (n *unionNode) putCopy(attr layer.Attr, st *unix.Stat_t) (err error) {
 	}
 	if err == nil {
 		err = n.fs.own.setTimes(fd, []unix.Timespec{st.Atim, st.Mtim})
+	}
+	if err == nil && n.lentWritable {
+		fd, err = n.tradeWithCopy(name, fd)
 	}
 	if err == nil {
 		err = unix.Fstat(fd, &copied)
@@ -147,7 +150,9 @@ func (n *unionNode) adoptCopy(fd int, attr layer.Attr, st *unix.Stat_t) {
 	}
 	n.closeFDs()
 	n.fd, n.attr, n.level = fd, attr, top
-	if attr.IsRegular() {
+	if n.charge != nil {
+		n.fs.quota.restart(n.charge, st.Size)
+	} else if attr.IsRegular() {
 		n.charge = n.fs.quota.hold(st)
 	}
 	if n.removed {

@@ -69,10 +69,13 @@ func (n *unionNode) Open(flags int) (int, error) {
 		return NotLent, unix.EINVAL
 	}
 	if !wantsWrite(flags) {
-		n.lentLower = n.lentLower || n.level != top
+		n.lent, n.lentLower = true, n.lentLower || n.level != top
 		return n.openFD(unix.O_RDONLY)
 	}
 	truncating := flags&unix.O_TRUNC != 0
+	if !truncating && !n.lentLower && n.marks&readOnly == 0 {
+		return NotLent, nil // the first write copies it up, if there is one
+	}
 	if err := n.copyUp(!truncating); err != nil {
 		return NotLent, err
 	}
@@ -91,11 +94,14 @@ func (n *unionNode) Open(flags int) (int, error) {
 	if err != nil {
 		return NotLent, err
 	}
+	n.lentWritable = true
 	return n.openFD(unix.O_RDWR)
 }
 
 // withFile runs io on the node's descriptor, outside the lock, if prepare allows.
 func (n *unionNode) withFile(prepare func() error, io func(fd int) error) error {
+	n.fs.io.RLock()
+	defer n.fs.io.RUnlock()
 	n.fs.lock()
 	err := prepare()
 	fd := -1

@@ -213,6 +213,7 @@ func (n *unionNode) forget(st *unix.Stat_t) {
 		}
 	}
 	n.removed = true
+	n.fs.orphans[n] = struct{}{}
 	delete(n.fs.open, n)
 	n.detach()
 }

@@ -50,10 +50,16 @@ func testQuota(t testing.TB, dir string, limit int64) (*Quota, OwnFDs) {
 }
 
 func openUnion(t testing.TB, top, base string, limit int64, binds ...image.Bind) (Node, *Quota) {
-	quota, own := testQuota(t, top, limit)
-	root, err := OpenUnion(UnionConfig{
-		Sources: []layer.Source{{Path: top, Owner: 1000}, {Path: base, Plain: true}}, Binds: binds,
-	}, quota, own)
+	return openStack(t, []string{top}, base, limit, binds...)
+}
+
+func openStack(t testing.TB, layers []string, base string, limit int64, binds ...image.Bind) (Node, *Quota) {
+	quota, own := testQuota(t, layers[0], limit)
+	var sources []layer.Source
+	for _, dir := range layers {
+		sources = append(sources, layer.Source{Path: dir, Owner: 1000})
+	}
+	root, err := OpenUnion(UnionConfig{Sources: append(sources, layer.Source{Path: base, Plain: true}), Binds: binds}, quota, own)
 	must(t, err)
 	return root, quota
 }
@@ -170,7 +176,7 @@ func describeFolder(t *testing.T, dir string) []string {
 }
 
 // randomStep does one thing to the union and to a plain folder, and returns both results.
-func randomStep(r *rand.Rand, w *walker, model string) (what string, got, want error) {
+func randomStep(r *rand.Rand, w *walker, model string, links bool) (what string, got, want error) {
 	randomPath := func() string {
 		parts := make([]string, 1+r.IntN(3))
 		for i := range parts {
@@ -193,7 +199,7 @@ func randomStep(r *rand.Rand, w *walker, model string) (what string, got, want e
 		return "unlink " + p, w.remove(p, false), unix.Unlink(hostP)
 	case op == 4:
 		return "rmdir " + p, w.remove(p, true), unix.Rmdir(hostP)
-	case op == 5:
+	case op == 5 && links:
 		return "link " + p + " " + q, w.link(p, q), unix.Link(hostP, hostQ)
 	case op == 6 && isFile:
 		data, offset := []byte(q), r.Int64N(20_000)
@@ -226,7 +232,7 @@ func TestUnionActsLikeAPlainFolder(t *testing.T) {
 		w := &walker{root: root}
 		var history []string
 		for range 80 {
-			what, got, want := randomStep(r, w, model)
+			what, got, want := randomStep(r, w, model, true)
 			history = append(history, fmt.Sprint(what, ": ", got))
 			if (got == nil) != (want == nil) {
 				t.Fatalf("seed %d: a plain folder says %v:\n%s", seed, want, strings.Join(history, "\n"))

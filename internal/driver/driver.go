@@ -8,6 +8,7 @@ import (
 	"errors"
 	"net/netip"
 	"os"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/image"
@@ -29,6 +30,9 @@ const (
 // ErrGone means that a guest is no longer running.
 var ErrGone = errors.New("the sandbox's kernel is gone")
 
+// ErrIncompatible means that a save is whole, but that its memory cannot run on this host.
+var ErrIncompatible = errors.New("its memory cannot be restored")
+
 // Driver starts guests of one isolation tier.
 type Driver interface {
 	// Start boots a guest whose PID 1 is the agent. If it fails, or ctx ends
@@ -47,8 +51,8 @@ type Spec struct {
 	RunDir string
 	Image  image.Image
 	// Layers are the sandbox's own, in the format of package layer, topmost
-	// first. The guest writes to the first alone. Their default owner is the
-	// default user.
+	// first. The guest writes to the first alone, which has its parent folder to
+	// itself. Their default owner is the default user.
 	Layers []string
 	// WorkspaceBase, if set, is the plain folder that lies below /workspace.
 	WorkspaceBase string
@@ -63,6 +67,13 @@ type Spec struct {
 	Agent string
 	// AgentConfig is what the agent reads from its standard input.
 	AgentConfig json.RawMessage
+	// Memory, if set, is a folder that Saver.Save filled. The guest goes on from
+	// there, with the agent's configuration as it was. The disk must be as it was
+	// then, and the folder is only read.
+	Memory string
+	// Verified, if set, is waited for before Memory is read. It lets the caller
+	// check the save while the guest's processes come up.
+	Verified func() error
 }
 
 // Guest is a running sandbox.
@@ -75,6 +86,8 @@ type Guest interface {
 	// MemoryUsed is the memory that the guest's processes hold, in bytes, as the
 	// host sees it. It is cheap enough to poll.
 	MemoryUsed() (int64, error)
+	// CPUTime is how long the guest's processes have run, in all.
+	CPUTime(ctx context.Context) (time.Duration, error)
 	// Kill ends the guest without waiting. Destroy must still follow.
 	Kill()
 	// Done is closed once the guest has ended.
@@ -83,4 +96,23 @@ type Guest interface {
 	Reason() string
 	// Close lets go of the guest and leaves it running.
 	Close() error
+}
+
+// Saver is a Guest whose memory can be kept. Its calls must take turns.
+type Saver interface {
+	// Freeze takes all CPU from the guest, and Thaw gives it back. Each may be repeated.
+	Freeze(ctx context.Context) error
+	Thaw(ctx context.Context) error
+	// Frozen is not sure if an earlier daemon ended during Freeze or Thaw. The
+	// caller must then find out, and say with Assume.
+	Frozen() (frozen, sure bool)
+	Assume(frozen bool) error
+	// Save writes a frozen guest's memory to an empty folder, and flushes its
+	// files to its disk. The guest stays frozen and whole, also after a failure.
+	Save(ctx context.Context, dir string) error
+	// Pin renames a frozen guest's top layer to name, in the same folder, and gives
+	// the guest a new one. If it succeeds, the old one never changes again, and may
+	// be moved. After a failure the layer may have been renamed, and is then still
+	// part of the disk, but must not be shared until another Pin has succeeded.
+	Pin(ctx context.Context, name string) error
 }

@@ -36,7 +36,9 @@ const (
 
 // Agent serves one sandbox.
 type Agent struct {
-	config wire.Config
+	// configMu guards config, and is held for nothing else.
+	configMu sync.Mutex
+	config   wire.Config
 	// isInit is set inside a sandbox, where every process is the agent's to end.
 	// Otherwise it touches only its own children, and runs them as itself.
 	isInit      bool
@@ -97,8 +99,8 @@ func dropSignals() {
 
 // Serve answers calls until the listener is closed.
 func (a *Agent) Serve(listener net.Listener) error {
-	gateway, err := netip.ParseAddr(a.config.Gateway)
-	if err != nil || a.config.Token == "" {
+	gateway, err := netip.ParseAddr(a.currentConfig().Gateway)
+	if err != nil || a.currentConfig().Token == "" {
 		return errors.New("the configuration needs a token and a gateway address")
 	}
 	for {
@@ -146,7 +148,7 @@ func (a *Agent) readRequest(conn *wire.Conn) (request wire.Request, err error) {
 	if err := frame.Decode(&request); err != nil {
 		return request, err
 	}
-	if subtle.ConstantTimeCompare([]byte(request.Token), []byte(a.config.Token)) != 1 {
+	if subtle.ConstantTimeCompare([]byte(request.Token), []byte(a.currentConfig().Token)) != 1 {
 		return request, api.Errorf(api.Denied, "the sandbox's agent refused the token")
 	}
 	if request.Version > wire.Version {
@@ -169,6 +171,8 @@ func (a *Agent) dispatch(conn *wire.Conn, request wire.Request) error {
 	switch op := request.Op; {
 	case op == wire.OpHello:
 		return reply(wire.Hello{Version: wire.Version, Cgroups: a.cgroups != nil}, nil)
+	case op == wire.OpConfigure && request.Configure != nil:
+		return reply(nil, a.configure(*request.Configure))
 	case op == wire.OpShutdown:
 		a.shutdown()
 		return reply(nil, nil)

@@ -81,7 +81,7 @@ func (at *attachment) leave(done bool) {
 			}
 		}
 	})
-	if done && !p.detached {
+	if done && !p.describe().Detached {
 		p.agent.forget(p)
 	}
 }

@@ -52,7 +52,7 @@ func (a *Agent) plan(command api.Command) (*plan, error) {
 	identity := []string{"HOME=" + user.home, "USER=" + user.name, "LOGNAME=" + user.name, "SHELL=" + user.shell}
 	p.env.add(api.Strings(command.FallbackEnv)...)
 	p.env.add(identity...)
-	p.env.add(api.Strings(a.config.Env)...)
+	p.env.add(api.Strings(a.currentConfig().Env)...)
 	if user.name != api.DefaultUser {
 		p.env.add(identity...) // the sandbox's own values describe the default user
 	}
@@ -89,7 +89,7 @@ func validate(command api.Command) error {
 
 // startingFolder falls back when a folder is gone, so that a shell can still be had.
 func (a *Agent) startingFolder(user account) string {
-	for _, folder := range []string{string(a.config.Workdir), user.home} {
+	for _, folder := range []string{string(a.currentConfig().Workdir), user.home} {
 		if info, err := os.Stat(folder); err == nil && info.IsDir() {
 			return folder
 		}

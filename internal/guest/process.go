@@ -30,10 +30,9 @@ const (
 
 // process is a command, from its start until it is forgotten.
 type process struct {
-	agent    *Agent
-	id       string
-	detached bool
-	info     api.Process // without PID and Exit
+	agent *Agent
+	id    string
+	info  api.Process // without PID and Exit
 
 	// These are set once, before any caller can see the process.
 	pid      int
@@ -42,9 +41,10 @@ type process struct {
 	outputs  [2]*os.File // stdout and stderr; either may be nil
 	pumps    sync.WaitGroup
 
-	mu      sync.Mutex
-	changed sync.Cond
-	output  outputLog
+	mu       sync.Mutex
+	detached bool
+	changed  sync.Cond
+	output   outputLog
 	// delivered is how far the caller in control has acknowledged the output.
 	delivered   int64
 	input       inputQueue
@@ -84,7 +84,7 @@ func (p *process) describe() api.Process {
 
 func (p *process) describeLocked() api.Process {
 	info := p.info
-	info.PID, info.Exit = p.pid, p.exit
+	info.PID, info.Exit, info.Detached = p.pid, p.exit, p.detached
 	return info
 }
 

@@ -81,7 +81,7 @@ func (a *Agent) forget(gone *process) {
 func (a *Agent) forgetOldest() {
 	var ended []*process
 	for _, p := range a.processes {
-		if p.detached && p.describe().Exit != nil {
+		if info := p.describe(); info.Detached && info.Exit != nil {
 			ended = append(ended, p)
 		}
 	}

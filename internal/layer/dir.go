@@ -94,6 +94,13 @@ func (d *Dir) Close() {
 	}
 }
 
+// Push puts an empty layer, open as fd, on top. It has the old top's default
+// owner, and the Dir takes over fd. Folders opened earlier must be opened again.
+func (d *Dir) Push(fd int) {
+	d.sources = slices.Concat(d.sources[:1], d.sources)
+	d.fds = slices.Concat([]int{fd}, d.fds)
+}
+
 // Levels is the number of sources.
 func (d *Dir) Levels() int { return len(d.fds) }
 

@@ -44,11 +44,11 @@ func newMachine(t *testing.T, d driver.Driver, agent string) *machine {
 	config, err := json.Marshal(wire.Config{Token: token, Gateway: driver.GatewayAddr.String(), Env: api.Texts(img.Env), Workdir: api.WorkspaceDir})
 	m.must(err)
 	m.spec = driver.Spec{
-		RunDir: filepath.Join(root, "run"), Image: img, Layers: []string{filepath.Join(root, "layer")},
+		RunDir: filepath.Join(root, "run"), Image: img, Layers: []string{filepath.Join(root, "layers", "top")},
 		WorkspaceBase: filepath.Join(root, "base"), Agent: agent, AgentConfig: config,
 		Limits: api.Limits{MemoryBytes: 1 << 30, DiskBytes: 64 << 20},
 	}
-	m.must(os.Mkdir(m.spec.Layers[0], 0o700))
+	m.must(os.MkdirAll(m.spec.Layers[0], 0o700))
 	m.must(os.Mkdir(m.spec.WorkspaceBase, 0o755))
 	t.Cleanup(func() {
 		m.destroy()
@@ -128,6 +128,13 @@ func (m *machine) awaitEnd() {
 func (m *machine) try(user, script string) (output string, status int, err error) {
 	ctx, cancel := context.WithTimeout(m.t.Context(), patience)
 	defer cancel()
+	go func(ended <-chan struct{}) {
+		select {
+		case <-ended:
+			cancel()
+		case <-ctx.Done():
+		}
+	}(m.guest.Done())
 	var out bytes.Buffer
 	command := api.Command{Argv: []api.Text{"bash", "-ec", api.Text("exec 2>&1\n" + script)}, User: user}
 	exit, err := m.agent.Run(ctx, command, guestclient.Streams{Stdout: &out})

@@ -22,6 +22,8 @@ import (
 const memoryFileName = "/memfd:runsc-memory"
 
 type guest struct {
+	builds, build  string // the folder of kept programs, and the id of this guest's
+	phase          phase
 	runDir         string
 	kernel, server *hostproc.Process
 	link           *os.File
@@ -32,8 +34,8 @@ type guest struct {
 	memoryFile   func() (string, error)
 }
 
-func newGuest(runDir string) *guest {
-	g := &guest{runDir: runDir, done: make(chan struct{}), closed: make(chan struct{})}
+func newGuest(d Driver, runDir string) *guest {
+	g := &guest{builds: d.Builds, phase: thawed, runDir: runDir, done: make(chan struct{}), closed: make(chan struct{})}
 	g.memoryFile = sync.OnceValues(g.findMemoryFile)
 	return g
 }

@@ -20,24 +20,28 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/driver/gvisor/serverconfig"
 	"github.com/paddock-sandbox/paddock/internal/hostproc"
 	"github.com/paddock-sandbox/paddock/internal/unixsock"
 )
 
 // The files of a run.
 const (
-	recordFile     = "processes.json"
-	controlSocket  = "kernel.sock"
-	handoverSocket = "link.sock"
-	kernelLog      = "kernel.log"
-	serverLog      = "disk.log"
-	stageDir       = "stage"
+	recordFile    = "processes.json"
+	controlSocket = "kernel.sock"
+	serverSocket  = "disk.sock"
+	frozenFile    = "frozen"
+	kernelLog     = "kernel.log"
+	serverLog     = "disk.log"
+	stageDir      = "stage"
 )
 
 // Driver implements driver.Driver.
 type Driver struct {
 	// Kernel and FileServer are the paths of paddock-gvisor and paddock-disk.
 	Kernel, FileServer string
+	// Builds is a folder in which the programs that saves need are kept.
+	Builds string
 }
 
 var _ driver.Driver = Driver{}
@@ -47,6 +51,7 @@ type record struct {
 	Version int               `json:"version"`
 	Kernel  hostproc.Identity `json:"kernel"`
 	Server  hostproc.Identity `json:"server"`
+	Build   string            `json:"build"`
 }
 
 const recordVersion = 1
@@ -74,12 +79,13 @@ func readRecord(runDir string) (r record, err error) {
 }
 
 // Adopt implements driver.Driver.
-func (Driver) Adopt(ctx context.Context, runDir string) (_ driver.Guest, err error) {
+func (d Driver) Adopt(ctx context.Context, runDir string) (_ driver.Guest, err error) {
 	r, err := readRecord(runDir)
 	if err != nil {
 		return nil, err
 	}
-	g := newGuest(runDir)
+	g := newGuest(d, runDir)
+	g.build = r.Build
 	defer func() {
 		if err != nil {
 			g.Close()
@@ -89,7 +95,7 @@ func (Driver) Adopt(ctx context.Context, runDir string) (_ driver.Guest, err err
 		g.server, err = hostproc.Find(r.Server)
 	}
 	if err == nil {
-		g.link, err = receiveLink(ctx, filepath.Join(runDir, handoverSocket))
+		g.link, err = receiveLink(ctx, runDir)
 	}
 	if errors.Is(err, hostproc.ErrGone) || errors.Is(err, unix.ECONNREFUSED) {
 		return nil, fmt.Errorf("%w: %s", driver.ErrGone, g.Reason())
@@ -97,23 +103,36 @@ func (Driver) Adopt(ctx context.Context, runDir string) (_ driver.Guest, err err
 	if err != nil {
 		return nil, err
 	}
+	g.readPhase()
 	go g.awaitEnd()
 	return g, nil
 }
 
-func receiveLink(ctx context.Context, path string) (*os.File, error) {
-	conn, err := unixsock.Dial(ctx, "unix", path)
+// askServer makes a request of the file server, and returns the answer's control data.
+func askServer(ctx context.Context, runDir, request string) ([]byte, error) {
+	conn, err := unixsock.Dial(ctx, "unix", filepath.Join(runDir, serverSocket))
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	control := make([]byte, unix.CmsgSpace(4))
-	_, n, _, _, err := conn.ReadMsgUnix(make([]byte, 1), control)
+	if _, err := conn.Write([]byte(request)); err != nil {
+		return nil, err
+	}
+	answer, control := make([]byte, 512), make([]byte, unix.CmsgSpace(4))
+	n, controlSize, _, _, err := conn.ReadMsgUnix(answer, control)
+	if err == nil && string(answer[:n]) != serverconfig.Done {
+		err = fmt.Errorf("the file server said %q", answer[:n])
+	}
+	return control[:max(controlSize, 0)], err
+}
+
+func receiveLink(ctx context.Context, runDir string) (*os.File, error) {
+	control, err := askServer(ctx, runDir, serverconfig.GetLink)
 	if err != nil {
 		return nil, fmt.Errorf("taking over the link: %w", err)
 	}
-	if messages, err := unix.ParseSocketControlMessage(control[:n]); err == nil && len(messages) == 1 {
+	if messages, err := unix.ParseSocketControlMessage(control); err == nil && len(messages) == 1 {
 		if fds, err := unix.ParseUnixRights(&messages[0]); err == nil && len(fds) == 1 {
 			return os.NewFile(uintptr(fds[0]), "link"), nil
 		}

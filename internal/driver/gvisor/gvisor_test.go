@@ -18,7 +18,7 @@ func TestMain(m *testing.M) { e2e.Main(m) }
 
 func TestConformance(t *testing.T) {
 	bin := e2e.Binaries(t)
-	d := Driver{Kernel: filepath.Join(bin, "paddock-gvisor"), FileServer: filepath.Join(bin, "paddock-disk")}
+	d := Driver{Kernel: filepath.Join(bin, "paddock-gvisor"), FileServer: filepath.Join(bin, "paddock-disk"), Builds: t.TempDir()}
 	drivertest.Run(t, d, filepath.Join(bin, "paddock-guest"))
 }
 

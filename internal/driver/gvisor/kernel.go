@@ -35,7 +35,9 @@ const (
 	nobody      = 65534
 	// maxCachedFiles bounds the memory of the kernel's file cache, at some 2 KiB each.
 	maxCachedFiles = 50_000
-	guestOpenFiles = 1 << 16
+	// memoryPerCachedFile keeps that cache in proportion to a small memory limit.
+	memoryPerCachedFile = 32 << 10
+	guestOpenFiles      = 1 << 16
 )
 
 // errRefused marks an answer of the kernel, as opposed to a broken connection.
@@ -62,7 +64,9 @@ func (l *launch) kernelCommand(program string, mounts []*os.File) hostproc.Comma
 	args := []string{
 		"paddock-gvisor", "--rootless", "--directfs=false", "--overlay2=none", "--allow-suid",
 		"--network=sandbox", "--in-sandbox-cgroup=v2", "--signal-unkillable-policy=linux",
-		"--dcache=" + strconv.Itoa(cachedFiles()),
+		// A restored copy resets the connections whose other end it has lost.
+		"--allow-live-tcp-migration=false", "--restore-spec-validation=ignore",
+		"--dcache=" + strconv.Itoa(cachedFiles(limits)),
 		"boot", "--bundle=" + l.spec.RunDir, "--setup-root", "--apply-caps",
 		"--cpu-num=" + cpus, "--total-memory=" + strconv.FormatInt(limits.MemoryBytes, 10),
 		"--total-host-memory=" + strconv.FormatUint(hostMemory(), 10),
@@ -100,10 +104,10 @@ func kernelCPUs(limits api.Limits) int {
 }
 
 // cachedFiles leaves room for open files, since a cached one may hold a descriptor.
-func cachedFiles() int {
+func cachedFiles(limits api.Limits) int {
 	limit := unix.Rlimit{Max: 4096}
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
-	return int(min(limit.Max/4*3, maxCachedFiles))
+	return int(min(limit.Max/4*3, uint64(limits.MemoryBytes/memoryPerCachedFile), maxCachedFiles))
 }
 
 func hostMemory() uint64 {
@@ -144,12 +148,16 @@ func ociSpec(spec driver.Spec) *specs.Spec {
 	}
 }
 
-// startKernel plugs in the link and starts the agent.
-func startKernel(ctx context.Context, g *guest, link *os.File) error {
+// startKernel plugs in the link, and starts the agent or restores the memory.
+func startKernel(ctx context.Context, spec driver.Spec, link *os.File) error {
 	network := networkArgs(link)
-	return withKernel(ctx, g.runDir, func(kernel *urpc.Client) error {
+	network.IsRestore = spec.Memory != ""
+	return withKernel(ctx, spec.RunDir, func(kernel *urpc.Client) error {
 		if err := kernel.Call(sentryapi.ContMgrSetNetworkArgs, network, nil); err != nil {
 			return err
+		}
+		if spec.Memory != "" {
+			return restore(kernel, spec)
 		}
 		return kernel.Call(sentryapi.ContMgrRootContainerStart, new(containerID), nil)
 	})

@@ -44,18 +44,24 @@ type launch struct {
 
 // Start implements driver.Driver.
 func (d Driver) Start(ctx context.Context, spec driver.Spec) (driver.Guest, error) {
-	l := &launch{spec: spec, guest: newGuest(spec.RunDir)}
-	g := l.guest
-	guestLink := l.spawn(d)
+	build, err := d.buildFor(spec)
+	if err != nil {
+		return nil, err
+	}
+	spec.Agent = build.agent
+	g := newGuest(d, spec.RunDir)
+	g.build = build.id
+	l := &launch{spec: spec, guest: g}
+	guestLink := l.spawn(build)
 	closeFiles(l.handed...)
 	defer closeFiles(guestLink)
-	err := l.err
+	err = l.err
 	if err == nil {
 		go g.awaitEnd()
-		if err = l.release(); err == nil {
-			err = startKernel(ctx, g, guestLink)
-		}
-		if err != nil {
+		err = l.release()
+	}
+	if err == nil {
+		if err = startKernel(ctx, spec, guestLink); err != nil {
 			err = explainFailure(ctx, g, err)
 		}
 	}
@@ -72,7 +78,7 @@ func (d Driver) Start(ctx context.Context, spec driver.Spec) (driver.Guest, erro
 }
 
 // spawn starts both processes, held back, and returns the guest's end of the link.
-func (l *launch) spawn(d Driver) (guestLink *os.File) {
+func (l *launch) spawn(programs build) (guestLink *os.File) {
 	g := l.guest
 	g.link, guestLink = l.linkPair()
 	g.agentLog = l.fixedSizeFile(agentLogSize)
@@ -83,8 +89,8 @@ func (l *launch) spawn(d Driver) (guestLink *os.File) {
 	}
 	l.check(os.Mkdir(filepath.Join(l.spec.RunDir, stageDir), 0o700))
 	// The kernel takes longest to come up, so it goes first.
-	g.kernel = l.start(l.kernelCommand(d.Kernel, kernelEnds))
-	g.server = l.start(l.serverCommand(d.FileServer, serverEnds))
+	g.kernel = l.start(l.kernelCommand(programs.kernel, kernelEnds))
+	g.server = l.start(l.serverCommand(programs.server, serverEnds))
 	if l.err == nil {
 		// Handing a file over made it block, for every process that shares it.
 		g.link = l.pollable(g.link)
@@ -95,7 +101,7 @@ func (l *launch) spawn(d Driver) (guestLink *os.File) {
 // release puts both processes on record and under their limits, and lets them run.
 func (l *launch) release() error {
 	g := l.guest
-	if err := writeRecord(l.spec.RunDir, record{recordVersion, g.kernel.Identity, g.server.Identity}); err != nil {
+	if err := writeRecord(l.spec.RunDir, record{recordVersion, g.kernel.Identity, g.server.Identity, g.build}); err != nil {
 		return err
 	}
 	for _, process := range []*hostproc.Process{g.server, g.kernel} {
@@ -132,7 +138,7 @@ func (l *launch) serverCommand(program string, mounts []*os.File) hostproc.Comma
 	return hostproc.Command{
 		Path: program, Args: []string{"paddock-disk", spec.RunDir}, Attr: attr, Log: l.logFile(serverLog),
 		Env:   []string{"GODEBUG=containermaxprocs=0,updatemaxprocs=0,memprofilerate=0"},
-		Files: append([]*os.File{l.jsonFile(config), l.guest.link, l.listener(handoverSocket)}, mounts...),
+		Files: append([]*os.File{l.jsonFile(config), l.guest.link, l.listener(serverSocket)}, mounts...),
 	}
 }
 

@@ -35,6 +35,11 @@ func (c *Client) Hello(ctx context.Context) (wire.Hello, error) {
 	return hello, err
 }
 
+// Configure changes the agent's token, among other things. Later calls need a new Client.
+func (c *Client) Configure(ctx context.Context, configure wire.Configure) error {
+	return c.call(ctx, wire.Request{Op: wire.OpConfigure, Configure: &configure}, nil)
+}
+
 // Shutdown ends all processes, politely at first, and flushes the guest's files.
 // The agent stays, and starts no more commands.
 func (c *Client) Shutdown(ctx context.Context) error {

@@ -35,6 +35,7 @@ type Op string
 // The calls, each with what it replies.
 const (
 	OpHello       Op = "hello"        // Hello
+	OpConfigure   Op = "configure"    // nothing
 	OpShutdown    Op = "shutdown"     // nothing
 	OpKillLargest Op = "kill_largest" // Victim
 	OpStart       Op = "start"        // api.Process; with Attach, as OpAttach
@@ -52,12 +53,22 @@ type Request struct {
 	Token   string `json:"token"`
 	Op      Op     `json:"op"`
 
-	Command *api.Command        `json:"command,omitempty"`
-	Process string              `json:"process,omitempty"`
-	Attach  *api.AttachRequest  `json:"attach,omitempty"`
-	Signal  string              `json:"signal,omitempty"`
-	Reason  string              `json:"reason,omitempty"`
-	Archive *api.ArchiveRequest `json:"archive,omitempty"`
+	Command   *api.Command        `json:"command,omitempty"`
+	Process   string              `json:"process,omitempty"`
+	Attach    *api.AttachRequest  `json:"attach,omitempty"`
+	Signal    string              `json:"signal,omitempty"`
+	Reason    string              `json:"reason,omitempty"`
+	Configure *Configure          `json:"configure,omitempty"`
+	Archive   *api.ArchiveRequest `json:"archive,omitempty"`
+}
+
+// Configure gives a guest to a sandbox other than the one that started it: a
+// fork, or the taker of a pooled guest.
+type Configure struct {
+	// Config replaces the agent's, but for its gateway and limits.
+	Config Config `json:"config"`
+	// Detach detaches every command, since their callers stay with the original.
+	Detach bool `json:"detach,omitempty"`
 }
 
 // Hello describes an agent.

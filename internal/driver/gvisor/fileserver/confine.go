@@ -20,8 +20,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/layer"
 )
 
-// hostTree is where the stage has the image's binds, at their guest paths.
-const hostTree = "/host"
+const hostTree = serverconfig.HostTree
 
 func stagedLayer(i int) string { return fmt.Sprintf("/layer/%d", i) }
 func stagedShare(i int) string { return fmt.Sprintf("/share/%d", i) }
@@ -31,6 +30,7 @@ func stagedSources(config serverconfig.Config) []layer.Source {
 	for range config.Layers {
 		sources = append(sources, layer.Source{Path: stagedLayer(len(sources)), Owner: api.DefaultUID})
 	}
+	sources[0].Path = filepath.Join(sources[0].Path, filepath.Base(config.Layers[0]))
 	for range config.ImageLayers {
 		sources = append(sources, layer.Source{Path: stagedLayer(len(sources))})
 	}
@@ -75,6 +75,9 @@ func populateStage(config serverconfig.Config) error {
 		return err
 	}
 	for i, dir := range append(config.Layers, config.ImageLayers...) {
+		if i == 0 {
+			dir = filepath.Dir(dir) // a pin makes a new top layer beside the old
+		}
 		if err := bind(dir, config.Stage+stagedLayer(i), i == 0); err != nil {
 			return err
 		}

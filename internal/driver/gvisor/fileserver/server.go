@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/lisafs"
@@ -44,7 +45,7 @@ func Run() error {
 	if err := restrictSyscalls(own); err != nil {
 		return err
 	}
-	go handOverLink()
+	go answerRequests(mounts[0].root)
 	return serve(mounts)
 }
 
@@ -56,7 +57,7 @@ func openMounts(config serverconfig.Config, own disk.OwnFDs) ([]*mount, error) {
 	sources := stagedSources(config)
 	topFD, err := unix.Open(sources[0].Path, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("opening %s: %w", config.Layers[0], err)
 	}
 	quota := disk.NewQuota(config.DiskBytes, topFD, func() {
 		fmt.Fprintf(os.Stderr, "it wrote past its disk limit of %d MiB\n", config.DiskBytes>>20)
@@ -102,14 +103,31 @@ func serve(mounts []*mount) error {
 	return nil
 }
 
-func handOverLink() {
+func answerRequests(root disk.Node) {
+	buf := make([]byte, 256)
 	for {
-		conn, _, err := unix.Accept4(serverconfig.HandoverFD, unix.SOCK_CLOEXEC)
+		conn, _, err := unix.Accept4(serverconfig.ControlFD, unix.SOCK_CLOEXEC)
 		if err != nil {
 			_ = unix.Nanosleep(&unix.Timespec{Nsec: 10e6}, nil) // out of descriptors, most likely
 			continue
 		}
-		_ = unix.Sendmsg(conn, []byte{1}, unix.UnixRights(serverconfig.LinkFD), nil, unix.MSG_NOSIGNAL)
+		n, _ := unix.Read(conn, buf)
+		answer, rights := answerRequest(root, string(buf[:max(n, 0)]))
+		_ = unix.Sendmsg(conn, []byte(answer), rights, nil, unix.MSG_NOSIGNAL)
 		_ = unix.Close(conn)
 	}
+}
+
+func answerRequest(root disk.Node, request string) (answer string, rights []byte) {
+	if request == serverconfig.GetLink {
+		return serverconfig.Done, unix.UnixRights(serverconfig.LinkFD)
+	}
+	name, ok := strings.CutPrefix(request, serverconfig.Pin)
+	if !ok {
+		return "unknown request", nil
+	}
+	if err := disk.Pin(root, name); err != nil {
+		return err.Error(), nil
+	}
+	return serverconfig.Done, nil
 }

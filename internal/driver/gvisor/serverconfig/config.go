@@ -8,12 +8,22 @@ import (
 
 // The descriptors that the file server starts with.
 const (
-	ConfigFD   = 3 + iota // Config, as JSON
-	LinkFD                // the host's end of the link, to be kept open
-	HandoverFD            // a listening socket, on which each caller is sent LinkFD
+	ConfigFD  = 3 + iota // Config, as JSON
+	LinkFD               // the host's end of the link, to be kept open
+	ControlFD            // a listening socket, for requests
 	// FirstMountFD is the kernel's connection for the root. One for each share follows.
 	FirstMountFD
 )
+
+// A request is one message, and so is its answer: Done, or what went wrong.
+const (
+	GetLink = "link" // LinkFD comes with the answer
+	Pin     = "pin " // followed by the name for the top layer; see driver.Saver
+	Done    = "ok"
+)
+
+// HostTree is where the server has the image's binds, at their guest paths.
+const HostTree = "/host"
 
 // Config describes one sandbox's files.
 type Config struct {

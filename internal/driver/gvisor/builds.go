@@ -1,0 +1,111 @@
+//go:build linux
+
+package gvisor
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/driver/gvisor/serverconfig"
+)
+
+// build is the three programs of a guest. Saved memory holds the agent's code
+// and the kernel's structures, so only the same build can restore it.
+type build struct{ id, kernel, server, agent string }
+
+func (b build) programs() []string { return []string{b.kernel, b.server, b.agent} }
+
+func keptBuild(builds, id string) build {
+	dir := filepath.Join(builds, id)
+	return build{id, filepath.Join(dir, "paddock-gvisor"), filepath.Join(dir, "paddock-disk"), filepath.Join(dir, "paddock-guest")}
+}
+
+// identify names a build by its content. It reads only the start of each program,
+// where Go's linker puts a hash of all of it.
+func identify(programs []string) (string, error) {
+	const headSize = 8192
+	hash := sha256.New()
+	for _, path := range programs {
+		file, err := os.Open(path)
+		if err != nil {
+			return "", err
+		}
+		_, err = io.CopyN(hash, file, headSize)
+		if err = errors.Join(err, file.Close()); err != nil {
+			return "", fmt.Errorf("reading %s: %w", path, err)
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:12]), nil
+}
+
+// buildFor returns the installed programs, or the kept ones that a save needs.
+func (d Driver) buildFor(spec driver.Spec) (installed build, err error) {
+	installed = build{kernel: d.Kernel, server: d.FileServer, agent: spec.Agent}
+	if installed.id, err = identify(installed.programs()); err != nil || spec.Memory == "" {
+		return installed, err
+	}
+	needs, err := readNeeds(spec.Memory)
+	if err != nil {
+		if spec.Verified != nil {
+			err = errors.Join(spec.Verified(), err) // which names the damage
+		}
+		return build{}, err
+	}
+	if err := needs.check(spec.Image); err != nil || needs.Build == installed.id {
+		return installed, err
+	}
+	kept := keptBuild(d.Builds, filepath.Base(needs.Build))
+	if id, err := identify(kept.programs()); err != nil || id != needs.Build {
+		return build{}, fmt.Errorf("%w: the build of Paddock that saved it is not here", driver.ErrIncompatible)
+	}
+	return kept, nil
+}
+
+var keeping sync.Mutex
+
+// keepBuild copies the programs from the running processes, since an upgrade may
+// have replaced the installed ones.
+func (g *guest) keepBuild() error {
+	keeping.Lock()
+	defer keeping.Unlock()
+	if _, err := os.Stat(filepath.Join(g.builds, g.build)); err == nil {
+		return nil
+	}
+	running := build{
+		kernel: fmt.Sprintf("/proc/%d/exe", g.kernel.PID), server: fmt.Sprintf("/proc/%d/exe", g.server.PID),
+		agent: fmt.Sprintf("/proc/%d/root%s%s", g.server.PID, serverconfig.HostTree, driver.AgentPath),
+	}
+	const partial = ".partial"
+	scratch := filepath.Join(g.builds, partial)
+	if err := errors.Join(os.RemoveAll(scratch), os.MkdirAll(scratch, 0o700)); err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	for i, to := range keptBuild(g.builds, partial).programs() {
+		if err := copyProgram(running.programs()[i], to); err != nil {
+			return fmt.Errorf("keeping the programs that the save needs: %w", err)
+		}
+	}
+	return os.Rename(scratch, filepath.Join(g.builds, g.build))
+}
+
+func copyProgram(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o755)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Sync(), target.Close())
+}
