@@ -33,7 +33,8 @@ var metadata = prefixes(
 
 var metadataNames = []string{"metadata.google.internal", "metadata.goog", "metadata.tencentyun.com", "instance-data.ec2.internal"}
 
-// classes names what is not the public internet. The first match counts.
+// classes names what is not the public internet. The first match counts. The
+// ranges for documentation are not here: they stand in for public addresses.
 var classes = []struct {
 	name   string
 	ranges []netip.Prefix
@@ -45,8 +46,7 @@ var classes = []struct {
 	{"a multicast address", prefixes("224.0.0.0/4", "ff00::/8")},
 	{"a reserved address", prefixes(
 		"198.18.0.0/15", // which holds the addresses that a sandbox's DNS makes up
-		"192.0.0.0/24", "192.0.2.0/24", "192.88.99.0/24", "198.51.100.0/24", "203.0.113.0/24", "240.0.0.0/4",
-		"2001::/23", "2001:db8::/32", "2002::/16", "3fff::/20")},
+		"192.0.0.0/24", "192.88.99.0/24", "240.0.0.0/4", "2001::/23", "2002::/16")},
 }
 
 var (
