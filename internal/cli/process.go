@@ -18,6 +18,7 @@ func (a *app) processCommands() []*cobra.Command {
 	return []*cobra.Command{
 		a.execCommand(), a.shellCommand(), a.copyCommand(),
 		a.psCommand(), a.logsCommand(), a.attachCommand(), a.killCommand(),
+		a.portCommand(), a.scheduleCommand(),
 	}
 }
 

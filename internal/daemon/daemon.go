@@ -19,6 +19,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/limit"
 	"github.com/paddock-sandbox/paddock/internal/paths"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/schedule"
 	"github.com/paddock-sandbox/paddock/internal/secret"
 	"github.com/paddock-sandbox/paddock/internal/server"
 	"github.com/paddock-sandbox/paddock/internal/store"
@@ -34,10 +35,13 @@ type daemon struct {
 	dirs      paths.Dirs
 	startedAt time.Time
 	sandboxes *sandbox.Manager
+	schedules *schedule.Scheduler
 	stop      context.CancelFunc
 }
 
 func (d *daemon) Stop() { d.stop() }
+
+func (d *daemon) Schedules() *schedule.Scheduler { return d.schedules }
 
 func (d *daemon) Status() api.DaemonStatus {
 	return api.DaemonStatus{
@@ -76,6 +80,10 @@ func Run(ctx context.Context, dirs paths.Dirs) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	d := &daemon{dirs: dirs, startedAt: time.Now().UTC(), sandboxes: sandboxes, stop: stop}
+	if d.schedules, err = schedule.Open(ctx, db, sandboxes); err != nil {
+		return err
+	}
+	defer d.schedules.Close()
 	slog.Info("daemon started", "version", version.Version, "pid", os.Getpid())
 	return serve(ctx, listener, server.New(d, sandboxes))
 }

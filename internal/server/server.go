@@ -7,6 +7,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/schedule"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
@@ -15,6 +16,7 @@ type Daemon interface {
 	Status() api.DaemonStatus
 	// Stop begins to shut down, and returns at once.
 	Stop()
+	Schedules() *schedule.Scheduler
 }
 
 // Server serves the native API to callers that may do everything.
@@ -33,6 +35,8 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 		s.sandboxRoutes(),
 		s.baseRoutes(),
 		s.processRoutes(),
+		s.portRoutes(),
+		s.scheduleRoutes(),
 		s.archiveRoutes(),
 		s.changeRoutes(),
 		s.secretRoutes(),

@@ -41,6 +41,7 @@ const (
 	OpStart       Op = "start"        // api.Process; with Attach, as OpAttach
 	OpAttach      Op = "attach"       // api.Attachment, then the process's frames
 	OpList        Op = "list"         // []api.Process
+	OpDial        Op = "dial"         // nothing, then a Tunnel
 	OpSignal      Op = "signal"       // nothing
 	OpKill        Op = "kill"         // api.Process
 	OpReadTar     Op = "read_tar"     // nothing, then Data frames and End
@@ -56,6 +57,7 @@ type Request struct {
 	Command   *api.Command        `json:"command,omitempty"`
 	Process   string              `json:"process,omitempty"`
 	Attach    *api.AttachRequest  `json:"attach,omitempty"`
+	Port      int                 `json:"port,omitempty"`
 	Signal    string              `json:"signal,omitempty"`
 	Reason    string              `json:"reason,omitempty"`
 	Configure *Configure          `json:"configure,omitempty"`
