@@ -71,6 +71,13 @@ func TestAHomeFolderIsNoWorkspace(t *testing.T) {
 	}
 }
 
+func TestAFolderOfKeysIsNoWorkspace(t *testing.T) {
+	e := NewOrdinary(t)
+	e.Shell("cd; mkdir -p .ssh .config/gh .config/editor; echo CANARY | tee .ssh/id .config/gh/hosts.yml; echo control >.config/editor/rc")
+	e.Run("run", "--workspace", e.Home+"/.ssh", "--", "cat", "id").WantStatus(125).WantStdout("").WantInStderr("keys in ~/.ssh")
+	runScript(e, "grep -rh . .", "--workspace", e.Home+"/.config").WantStdout("control\n").WantInStderr("gh/")
+}
+
 func TestAPlainFolderKnowsTheUsersName(t *testing.T) {
 	e := NewOrdinary(t)
 	e.WriteFile("a", "one\n")

@@ -51,3 +51,9 @@ func Real(path string) string {
 	}
 	return path
 }
+
+// KeyFolders are the folders, below a home, in which people keep keys and logins.
+var KeyFolders = []string{
+	".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".password-store", ".secrets", ".mozilla", ".pki",
+	".config/gcloud", ".config/gh", ".config/op", ".local/share/keyrings",
+}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/hostgit"
+	"github.com/paddock-sandbox/paddock/internal/paths"
 )
 
 // spareEntries is room for the untracked files of most projects.
@@ -99,6 +100,9 @@ func open(options Options) (*Project, error) {
 	if err := p.notePrivate(options.Private); err != nil {
 		return nil, err
 	}
+	if err := p.noteKeyFolders(); err != nil {
+		return nil, err
+	}
 	if p.rules, err = newRules(folder, options); err != nil {
 		return nil, err
 	}
@@ -162,6 +166,24 @@ func (p *Project) notePrivate(dirs []string) error {
 		if info, err := os.Stat(dir); err == nil {
 			p.private = append(p.private, info)
 		}
+	}
+	return nil
+}
+
+// noteKeyFolders refuses a workspace such as ~/.ssh, and keeps gh's login out of one such as ~/.config.
+func (p *Project) noteKeyFolders() error {
+	home, _ := os.UserHomeDir()
+	for _, name := range paths.KeyFolders {
+		dir := paths.Real(filepath.Join(home, name))
+		info, err := os.Stat(dir)
+		if home == "" || err != nil {
+			continue
+		}
+		if _, inside := hostgit.Within(dir, p.Folder); inside {
+			return api.Errorf(api.Denied, "%s is not a project: the keys in ~/%s would go into the sandbox", p.Folder, name).
+				WithHint("Change to a project's folder, or use --no-workspace. To show a path on purpose, add --share PATH.")
+		}
+		p.private = append(p.private, info)
 	}
 	return nil
 }

@@ -2,6 +2,8 @@
 
 package hostimage
 
+import "github.com/paddock-sandbox/paddock/internal/paths"
+
 // install describes how a version manager, or a tool that installs itself, lays
 // out its files. It is added when PATH, a link or a #! line leads into its parts.
 type install struct {
@@ -124,10 +126,7 @@ var programDirs = []string{
 }
 
 // privateInHome are never shown, whatever leads there.
-var privateInHome = []string{
-	".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".password-store", ".secrets", ".mozilla", ".pki",
-	".config/gcloud", ".config/gh", ".config/op", ".config/paddock", ".local/share/keyrings", ".local/share/paddock",
-}
+var privateInHome = append([]string{".config/paddock", ".local/share/paddock"}, paths.KeyFolders...)
 
 // projectMarkers are files by which a folder counts as someone's project.
 var projectMarkers = []string{
