@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"strings"
 	"time"
 )
@@ -111,4 +112,15 @@ type SecretGrant struct {
 // is not part of the value: a byte order mark, and line breaks at the end.
 func TrimSecret(text string) string {
 	return strings.TrimRight(strings.TrimPrefix(text, "\uFEFF"), "\r\n")
+}
+
+// PlaceholderPrefix begins each placeholder that the daemon chooses.
+const PlaceholderPrefix = "paddock-secret-"
+
+// Holder is the variable that holds the grant's placeholder, or "" if none does.
+func (g SecretGrant) Holder() string {
+	if g.NoVariable {
+		return ""
+	}
+	return cmp.Or(g.Variable, g.Name)
 }

@@ -32,7 +32,7 @@ func keyOf(grant api.SecretGrant) string { return cmp.Or(grant.InlineID, grant.N
 // digest keeps one placeholder from being the beginning of another.
 func Placeholder(name string) string {
 	digest := sha256.Sum256([]byte(name))
-	return fmt.Sprintf("paddock-secret-%s-%x", name, digest[:6])
+	return fmt.Sprintf("%s%s-%x", api.PlaceholderPrefix, name, digest[:6])
 }
 
 func placeholderOf(grant api.SecretGrant) string {
@@ -42,17 +42,10 @@ func placeholderOf(grant api.SecretGrant) string {
 	return Placeholder(grant.Name)
 }
 
-func variableOf(grant api.SecretGrant) string {
-	if grant.NoVariable {
-		return ""
-	}
-	return cmp.Or(grant.Variable, grant.Name)
-}
-
 // Environment returns the NAME=placeholder pairs of a sandbox.
 func Environment(grants []api.SecretGrant) (pairs []string) {
 	for _, grant := range grants {
-		if variable := variableOf(grant); variable != "" {
+		if variable := grant.Holder(); variable != "" {
 			pairs = append(pairs, variable+"="+placeholderOf(grant))
 		}
 	}
@@ -142,7 +135,7 @@ func (s *Store) checkGrant(grant api.SecretGrant) error {
 }
 
 func checkPair(a, b api.SecretGrant) error {
-	if variable := variableOf(a); variable != "" && variable == variableOf(b) {
+	if variable := a.Holder(); variable != "" && variable == b.Holder() {
 		return api.Errorf(api.Invalid, "two secrets are given in the variable %s", variable).WithHint("Give one of them another, as in --secret NAME:VARIABLE.")
 	}
 	same := keyOf(a) == keyOf(b) && a.Inline == b.Inline
