@@ -18,6 +18,9 @@ type Network struct {
 	Deny  []string `json:"deny,omitempty"`
 	// Secrets are those that the sandbox may use. It may reach their hosts too.
 	Secrets []SecretGrant `json:"secrets,omitempty"`
+	// ExposeKeys accepts variables that look like keys although the rules allow
+	// any host on the internet. Without it, the two together are refused.
+	ExposeKeys bool `json:"expose_keys,omitempty"`
 	// Presets says what each @preset in the rules means, by its name without
 	// the @. The Go client fills it in from the caller's machine.
 	Presets map[string]Preset `json:"presets,omitempty"`

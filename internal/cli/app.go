@@ -92,6 +92,7 @@ files only when you apply them.`,
 	addGroup(root, "Review the changes", a.reviewCommands()...)
 	addGroup(root, "Work inside a sandbox", a.processCommands()...)
 	addGroup(root, "Manage sandboxes", a.sandboxCommands()...)
+	addGroup(root, "Keys", a.secretCommand())
 	addGroup(root, "Paddock itself", a.doctorCommand(), a.configCommand(), a.daemonCommand(), a.versionCommand())
 	root.SetHelpCommandGroupID("Paddock itself")
 	root.SetCompletionCommandGroupID("Paddock itself")

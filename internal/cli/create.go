@@ -94,6 +94,9 @@ func (a *app) createSandbox(ctx context.Context, request api.CreateRequest, work
 }
 
 func (a *app) prepareAndCreate(ctx context.Context, request api.CreateRequest, workspace *workspaceOptions) (*api.Sandbox, error) {
+	if err := a.prepareSecrets(ctx, &request); err != nil {
+		return nil, err
+	}
 	if workspace != nil {
 		if err := a.prepareWorkspace(ctx, *workspace, &request); err != nil {
 			return nil, err

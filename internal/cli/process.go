@@ -28,6 +28,7 @@ type execFlags struct {
 	variables     []string
 	timeoutText   string
 	detach, stdin bool
+	exposeKeys    bool
 }
 
 func (f *execFlags) register(cmd *cobra.Command) {
@@ -35,6 +36,7 @@ func (f *execFlags) register(cmd *cobra.Command) {
 	flags.StringVarP(&f.user, "user", "u", "", "run as this `user[:group]`, by name or number (default \"user\")")
 	flags.StringVarP(&f.workdir, "workdir", "w", "", "start in this `folder` of the sandbox")
 	flags.StringArrayVarP(&f.variables, "env", "e", nil, "set `NAME=VALUE`, or pass on your own NAME")
+	flags.BoolVar(&f.exposeKeys, config.ExposeKeys.Name, false, config.ExposeKeys.Usage)
 	flags.StringVar(&f.timeoutText, "timeout", "", "end it, and all that it started, after this `duration` (status 124)")
 	f.registerTerminal(flags)
 }
@@ -117,6 +119,9 @@ func (a *app) shellCommand() *cobra.Command {
 
 func (a *app) exec(cmd *cobra.Command, ref string, argv []string, flags *execFlags) error {
 	opts, err := a.execOptions(flags)
+	if err == nil {
+		opts.env, err = a.screenCommand(cmd.Context(), ref, opts.env, flags.exposeKeys)
+	}
 	if err != nil {
 		return err
 	}

@@ -26,6 +26,7 @@ func (a *app) createRequest(name string, settings config.Settings) (api.CreateRe
 		}
 		request.Shares = append(request.Shares, share)
 	}
+	request.Network.Secrets, request.Network.ExposeKeys = settings.Grants(), settings.Bool(config.ExposeKeys)
 	pairs, err := a.environment(settings)
 	request.Env = api.Texts(pairs)
 	return request, err

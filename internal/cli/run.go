@@ -19,7 +19,7 @@ import (
 const timeoutGrace = 5 * time.Second
 
 // commandKeys are the settings that apply to a command, and so to a sandbox that exists already.
-var commandKeys = []*config.Key{config.Env, config.EnvFile, config.Timeout, config.User, config.Workdir}
+var commandKeys = []*config.Key{config.Env, config.EnvFile, config.Timeout, config.User, config.Workdir, config.ExposeKeys}
 
 type runFlags struct {
 	sandboxFlags
@@ -150,6 +150,9 @@ func (j *job) continueSandbox(ctx context.Context, settings config.Settings) (er
 		return err
 	}
 	if j.sandbox, err = j.latestSandbox(ctx); err != nil {
+		return err
+	}
+	if err = j.continueSecrets(ctx, settings); err != nil {
 		return err
 	}
 	j.wasRunning = j.sandbox.State == api.Running

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/keylike"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 )
@@ -18,6 +19,16 @@ func (a *app) prepareSecrets(ctx context.Context, request *api.CreateRequest) (e
 		return err
 	}
 	return a.refreshSecrets(ctx, request.Network.Secrets)
+}
+
+// continueSecrets is prepareSecrets for `run --continue`.
+func (j *job) continueSecrets(ctx context.Context, settings config.Settings) (err error) {
+	network := j.sandbox.Network
+	network.ExposeKeys = network.ExposeKeys || settings.Bool(config.ExposeKeys)
+	if j.command.env, err = screenVariables(j.app, j.command.env, network); err != nil {
+		return err
+	}
+	return j.refreshSecrets(ctx, network.Secrets)
 }
 
 // screenCommand is for the variables of a command in a sandbox that exists already.

@@ -42,6 +42,7 @@ type Key struct {
 var Keys = []*Key{
 	Image, Isolation, CPUs, Memory, Disk, PIDs, Timeout, Env, EnvFile, Share,
 	Workspace, NoWorkspace, Mount, Include, Exclude, User, Workdir,
+	Secret, ExposeKeys,
 }
 
 // The keys.
