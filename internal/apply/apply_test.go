@@ -19,7 +19,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/content"
 	"github.com/paddock-sandbox/paddock/internal/patch"
 	"github.com/paddock-sandbox/paddock/internal/paths"
-	. "github.com/paddock-sandbox/paddock/internal/treetest" //nolint:staticcheck // trees read better without the prefix
+	. "github.com/paddock-sandbox/paddock/internal/treetest"
 )
 
 // site is a project and an installation.
@@ -49,10 +49,11 @@ func (s site) plan(t TB, base, guest Tree, resolution api.Resolution) (*Folder, 
 
 func (s site) apply(t TB, base, guest Tree, resolution api.Resolution) error {
 	f, plan, err := s.plan(t, base, guest, resolution)
-	defer f.Close()
 	if err != nil {
+		f.Close()
 		return err
 	}
+	defer f.Close()
 	if len(plan.Conflicts) > 0 {
 		return conflicts(plan.Conflicts)
 	}

@@ -19,7 +19,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/paths"
-	. "github.com/paddock-sandbox/paddock/internal/treetest" //nolint:staticcheck // trees read better without the prefix
+	. "github.com/paddock-sandbox/paddock/internal/treetest"
 )
 
 // One step of every kind.

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/hazard"
-	. "github.com/paddock-sandbox/paddock/internal/treetest" //nolint:staticcheck // trees read better without the prefix
+	. "github.com/paddock-sandbox/paddock/internal/treetest"
 )
 
 func TestWarnings(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/internal/linediff"
 	"github.com/paddock-sandbox/paddock/internal/patch"
-	. "github.com/paddock-sandbox/paddock/internal/treetest" //nolint:staticcheck // trees read better without the prefix
+	. "github.com/paddock-sandbox/paddock/internal/treetest"
 )
 
 func patchOf(t TB, from, to Tree, options patch.Options) string {

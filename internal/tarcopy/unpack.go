@@ -111,7 +111,7 @@ func (u *unpacker) openBase(topIsFolder bool) error {
 	case !topIsFolder && os.IsPathSeparator(dest[len(dest)-1]):
 		return api.Errorf(api.NotFound, "%s: no such folder", dest)
 	default:
-		dest, u.rename = filepath.Split(strings.TrimRight(dest, "/"+string(filepath.Separator)))
+		dest, u.rename = filepath.Split(strings.TrimRight(filepath.FromSlash(dest), string(filepath.Separator)))
 		dest += "."
 	}
 	root, err := os.OpenRoot(dest)

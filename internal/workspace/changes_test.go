@@ -19,7 +19,7 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/layer"
 	"github.com/paddock-sandbox/paddock/internal/tarcopy"
-	. "github.com/paddock-sandbox/paddock/internal/treetest" //nolint:staticcheck // trees read better without the prefix
+	. "github.com/paddock-sandbox/paddock/internal/treetest"
 )
 
 // layered is a Copy whose layer the test writes, as a gofer would.
