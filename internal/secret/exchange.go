@@ -4,6 +4,7 @@ package secret
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
@@ -203,4 +204,4 @@ func (x *exchange) explain(err error) error {
 	return x.matcher().scrubError(err)
 }
 
-func (x *exchange) revoked() bool { return api.IsKind(context.Cause(x.ctx), api.Denied) }
+func (x *exchange) revoked() bool { return errors.Is(context.Cause(x.ctx), errRevoked) }

@@ -163,6 +163,9 @@ type body struct {
 func (b *body) Read(p []byte) (int, error) {
 	for len(b.ready) == 0 && b.err == nil && len(p) > 0 {
 		n, err := b.readSource(p)
+		if b.exchange.revoked() {
+			n, err = 0, errRevoked // a server may answer the cut with a clean end
+		}
 		// What is held when a body breaks off may be most of a value, and is dropped.
 		clean := b.scrubber.next(p[:n], err == io.EOF)
 		b.settle(err)

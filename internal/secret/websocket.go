@@ -49,7 +49,13 @@ type socket struct {
 	exchange *exchange
 }
 
-func (s *socket) Read(p []byte) (int, error) { return s.frames.Read(p) }
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := s.frames.Read(p)
+	if s.exchange.revoked() {
+		return 0, errRevoked
+	}
+	return n, err
+}
 
 func (s *socket) Close() error {
 	defer s.exchange.end()
