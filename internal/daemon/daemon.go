@@ -6,6 +6,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -67,6 +68,7 @@ func Run(ctx context.Context, dirs paths.Dirs) error {
 	if err != nil {
 		return err
 	}
+	log.SetOutput(config.Secrets.Redacting(log.Writer()))
 	sandboxes, err := sandbox.Open(ctx, config)
 	if err != nil {
 		return err

@@ -24,6 +24,7 @@ func (s *substitution) apply(request *http.Request, rec *record) (found bool) {
 		for i, text := range request.Header[name] {
 			if changed, ok := s.inHeader(text); ok {
 				request.Header[name][i], found = changed, true
+				break
 			}
 		}
 	}
@@ -33,7 +34,8 @@ func (s *substitution) apply(request *http.Request, rec *record) (found bool) {
 	return found
 }
 
-// replace changes one occurrence: no service needs a key twice in one place.
+// replace changes one occurrence. No service needs a key twice under one name,
+// and a guest could otherwise turn a small request into a huge one.
 func (s *substitution) replace(text string) (string, bool) {
 	before, after, found := strings.Cut(text, s.placeholder)
 	if !found {
@@ -84,6 +86,7 @@ func (s *substitution) inQuery(query string, declared []string) (_ string, found
 		}
 		if changed, ok := s.replace(value); ok {
 			pairs[i], found = rawName+"="+url.QueryEscape(changed), true
+			declared = slices.DeleteFunc(slices.Clone(declared), func(other string) bool { return other == name })
 		}
 	}
 	return strings.Join(pairs, "&"), found

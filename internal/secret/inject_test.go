@@ -89,3 +89,13 @@ func TestTwoSecretsShareBasicCredentials(t *testing.T) {
 		t.Errorf("the server got %q, and the guest %q", got, echo)
 	}
 }
+
+func TestRequestCannotMultiplyTheValue(t *testing.T) {
+	f := newFixture(t, nil)
+	f.set(api.SecretSpec{Value: "made-up", Query: []string{"key"}})
+	twice := placeholder + placeholder
+	f.fetch(f.request(http.MethodGet, site+"?key="+twice+"&key="+twice, "X-Api-Key", twice, "X-Api-Key", twice))
+	if got := fmt.Sprint(f.last().URL, f.last().Header); strings.Count(got, "made-up") != 2 {
+		t.Errorf("want it once in each place: %s", got)
+	}
+}

@@ -4,6 +4,7 @@ package secret
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -134,4 +135,13 @@ func TestBadGrants(t *testing.T) {
 	held := must(f.Grant(t.Context(), []api.SecretGrant{{Name: "KEY"}, {Name: "KEY", Variable: "ALSO"}}, nil))
 	must(0, f.Remove("KEY"))
 	must(f.Grant(t.Context(), held, held))
+}
+
+func TestLogIsRedacted(t *testing.T) {
+	var log strings.Builder
+	must(fmt.Fprintf(newFixture(t, nil).Redacting(&log), "unsolicited %q", value))
+	must(fmt.Fprint(must(Open(t.TempDir())).Redacting(&log), ", and ", value))
+	if want := `unsolicited "[secret]", and ` + value; log.String() != want {
+		t.Errorf("got %s, want %s", &log, want)
+	}
 }
