@@ -26,7 +26,7 @@ type Command struct {
 	Env []Text `json:"env,omitempty"`
 	// FallbackEnv holds pairs that apply where the sandbox sets no other value.
 	FallbackEnv []Text `json:"fallback_env,omitempty"`
-	// User is NAME or UID, with an optional :GROUP or :GID. It defaults to DefaultUser.
+	// User is NAME or UID, with an optional :GROUP or :GID. It defaults to the image's USER, or DefaultUser.
 	User string `json:"user,omitempty"`
 	// Workdir is absolute, or relative to the sandbox's starting folder.
 	Workdir Text `json:"workdir,omitempty"`

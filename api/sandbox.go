@@ -30,10 +30,11 @@ type CreateRequest struct {
 	Isolation string `json:"isolation,omitempty"` // "gvisor" if empty
 	Limits    Limits `json:"limits,omitzero"`
 	// Env holds NAME=value pairs that every command starts with.
-	Env       []Text     `json:"env,omitempty"`
-	Workspace *Workspace `json:"workspace,omitempty"`
-	Shares    []Share    `json:"shares,omitempty"`
-	Network   Network    `json:"network,omitzero"`
+	Env       []Text        `json:"env,omitempty"`
+	Workspace *Workspace    `json:"workspace,omitempty"`
+	Shares    []Share       `json:"shares,omitempty"`
+	Network   Network       `json:"network,omitzero"`
+	Volumes   []VolumeMount `json:"volumes,omitempty"`
 	// HostTools tells the host image where the caller's own tools are.
 	HostTools *HostTools `json:"host_tools,omitempty"`
 }
@@ -125,12 +126,15 @@ type Sandbox struct {
 	Reason    string    `json:"reason,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
 	// ExpiresAt is when the timeout stops a running sandbox.
-	ExpiresAt   time.Time   `json:"expires_at,omitzero"`
-	Limits      Limits      `json:"limits"`
-	Enforcement Enforcement `json:"enforcement"`
-	Workspace   *Workspace  `json:"workspace,omitempty"`
-	Shares      []Share     `json:"shares,omitempty"`
-	Network     Network     `json:"network"`
+	ExpiresAt   time.Time     `json:"expires_at,omitzero"`
+	Limits      Limits        `json:"limits"`
+	Enforcement Enforcement   `json:"enforcement"`
+	Workspace   *Workspace    `json:"workspace,omitempty"`
+	Shares      []Share       `json:"shares,omitempty"`
+	Network     Network       `json:"network"`
+	Volumes     []VolumeMount `json:"volumes,omitempty"`
+	// ImageDigest is the image that the name stood for when the sandbox took it.
+	ImageDigest string `json:"image_digest,omitempty"`
 	// PID is the host's id for the process that holds a running sandbox's kernel.
 	PID int `json:"pid,omitempty"`
 }

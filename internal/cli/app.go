@@ -93,6 +93,7 @@ files only when you apply them.`,
 	addGroup(root, "Work inside a sandbox", a.processCommands()...)
 	addGroup(root, "Manage sandboxes", a.sandboxCommands()...)
 	addGroup(root, "Keys", a.secretCommand())
+	addGroup(root, "Images and volumes", a.imageCommand(), a.volumeCommand())
 	addGroup(root, "Paddock itself", a.doctorCommand(), a.configCommand(), a.daemonCommand(), a.versionCommand())
 	root.SetHelpCommandGroupID("Paddock itself")
 	root.SetCompletionCommandGroupID("Paddock itself")

@@ -97,6 +97,9 @@ func (a *app) prepareAndCreate(ctx context.Context, request api.CreateRequest, w
 	if err := a.prepareSecrets(ctx, &request); err != nil {
 		return nil, err
 	}
+	if err := a.ensureImage(ctx, request.Image); err != nil {
+		return nil, err
+	}
 	if workspace != nil {
 		if err := a.prepareWorkspace(ctx, *workspace, &request); err != nil {
 			return nil, err

@@ -107,6 +107,7 @@ func sandboxFacts(s *api.Sandbox) (rows [][]string) {
 	add("Reason", s.Reason)
 	add("Isolation", s.Isolation)
 	add("Image", s.Image)
+	add("Digest", s.ImageDigest)
 	add("Created", describeTime(s.CreatedAt))
 	add("Stops", describeTime(s.ExpiresAt))
 	if s.Workspace != nil && s.Workspace.Base != "" {
@@ -120,6 +121,9 @@ func sandboxFacts(s *api.Sandbox) (rows [][]string) {
 			access = "writable"
 		}
 		add("Share", fmt.Sprintf("%s at %s, %s", share.Source, share.Target, access))
+	}
+	for _, mount := range s.Volumes {
+		add("Volume", describeMount(mount))
 	}
 	for _, limit := range limitFacts(s) {
 		add(limit.name, limit.String())

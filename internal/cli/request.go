@@ -18,6 +18,7 @@ func (a *app) createRequest(name string, settings config.Settings) (api.CreateRe
 		Isolation: settings.Get(config.Isolation),
 		Limits:    settings.Limits(),
 		HostTools: callerTools(),
+		Volumes:   settings.Volumes(),
 	}
 	for _, value := range settings.All(config.Share) {
 		share, err := hostShare(config.SplitShare(value))

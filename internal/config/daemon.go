@@ -16,7 +16,7 @@ var (
 	MemoryCap    = &Key{Name: "memory-cap", parse: parseSize}
 	PoolMemory   = &Key{Name: "pool-memory", parse: parseSizeOrZero, fallback: "256M"}
 
-	daemonKeys = []*Key{AllowPrivate, MemoryCap, PoolMemory}
+	daemonKeys = []*Key{Registry, ImageLimit, BaseFrom, AllowPrivate, MemoryCap, PoolMemory}
 )
 
 // LoadDaemon reads the daemon's settings. A variable replaces what the file says.

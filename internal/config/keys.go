@@ -40,7 +40,7 @@ type Key struct {
 
 // Keys lists every key, in the order that help shows them.
 var Keys = []*Key{
-	Image, Isolation, CPUs, Memory, Disk, PIDs, Timeout, Env, EnvFile, Share,
+	Image, Isolation, CPUs, Memory, Disk, PIDs, Timeout, Env, EnvFile, Share, Volume,
 	Workspace, NoWorkspace, Mount, Include, Exclude, User, Workdir,
 	Secret, ExposeKeys,
 }
@@ -82,7 +82,7 @@ var (
 		List: true, parse: parseWord, harmless: notNegated, restricts: true}
 
 	// The user and the folder are the guest's own business: its root is not trusted either.
-	User = &Key{Name: "user", Short: "u", Usage: "run the command as `USER` (default " + api.DefaultUser + ")",
+	User = &Key{Name: "user", Short: "u", Usage: "run the command as `USER` (default: the image's, or " + api.DefaultUser + ")",
 		RunOnly: true, parse: parseWord, harmless: always}
 	Workdir = &Key{Name: "workdir", Short: "w", Usage: "run the command in `DIR` of the sandbox",
 		RunOnly: true, parse: parseWord, harmless: always}

@@ -38,6 +38,7 @@ type Quota struct {
 	files     map[fileID]*charge
 	watched   map[*charge]int // to a descriptor of the file
 	watching  bool
+	pool      *pool // set for a volume
 }
 
 type fileID struct{ dev, ino uint64 }
@@ -64,6 +65,7 @@ func NewQuota(limit int64, hostFD int, onOverrun func()) *Quota {
 func (q *Quota) Space() (limit, free int64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.pooled()
 	return q.limit, max(0, min(q.limit-q.used, q.hostFree()))
 }
 
@@ -86,7 +88,12 @@ func (q *Quota) reserve(bytes int64) error {
 }
 
 func (q *Quota) reserveLocked(bytes int64) error {
+	q.pooled()
+	defer q.pooled()
 	if bytes > 0 {
+		if bytes > q.limit-q.used {
+			q.recount()
+		}
 		if bytes > q.limit-q.used {
 			return unix.ENOSPC
 		}
@@ -125,6 +132,7 @@ func (q *Quota) hold(st *unix.Stat_t) *charge {
 func (q *Quota) release(c *charge) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	defer q.pooled()
 	if c.refs--; c.refs > 0 {
 		return
 	}
@@ -194,6 +202,7 @@ func (q *Quota) measure(c *charge, fd int) {
 func (q *Quota) removed(st *unix.Stat_t) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	defer q.pooled()
 	q.used -= BlockSize
 	if st.Mode&unix.S_IFMT != unix.S_IFREG || st.Nlink > 1 {
 		return
@@ -242,7 +251,11 @@ func (q *Quota) poll() {
 	for c, fd := range q.watched {
 		q.measure(c, fd)
 	}
-	overrun := q.used > before && (q.used-q.limit > OverrunMargin || q.hostFree() < -hostReserve/2)
+	grown := q.used > before
+	if q.pooled(); grown && q.used-q.limit > OverrunMargin {
+		q.recount()
+	}
+	overrun := grown && (q.used-q.limit > OverrunMargin || q.hostFree() < -hostReserve/2)
 	if q.watching = len(q.watched) > 0; q.watching {
 		time.AfterFunc(q.safeInterval(), q.poll)
 	}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/image"
 	"github.com/paddock-sandbox/paddock/internal/layer"
 )
 
@@ -19,6 +20,8 @@ type share struct {
 	own   OwnFDs
 	// owner is who the top folder belongs to. New files are given to them.
 	owner unix.Stat_t
+	// user, if set, takes the default user's place as the owner that the guest sees.
+	user *image.Account
 	// shadows is the folder of the guest's own files, if it may have any.
 	shadows int
 	// names is held while a name is made or moved: the rules look at what kind
@@ -60,6 +63,13 @@ func OpenShare(path string, spec api.Share, quota *Quota, own OwnFDs) (Node, err
 	return node, err
 }
 
+// SetOwner says whose all files of a share or a volume are. It must come before any other use of root.
+func SetOwner(root Node, user image.Account) {
+	if n, ok := root.(*shareNode); ok {
+		n.share.user = &user
+	}
+}
+
 // newNode takes over fd.
 func (s *share) newNode(fd int, at place) (*shareNode, Stat, error) {
 	var st unix.Stat_t
@@ -85,7 +95,8 @@ func isShareable(mode uint32) bool {
 }
 
 func (s *share) statOf(st *unix.Stat_t) Stat {
-	stat := hostStat(st, layer.Attr{UID: api.DefaultUID, GID: api.DefaultUID, Mode: st.Mode &^ unix.S_ISUID})
+	user := image.Image{Account: s.user}.Owner()
+	stat := hostStat(st, layer.Attr{UID: user.UID, GID: user.GID, Mode: st.Mode &^ unix.S_ISUID})
 	if st.Dev != s.owner.Dev {
 		stat.Ino ^= (st.Dev*0x9e3779b97f4a7c15)>>33<<32 | lowerInoBit // the guest sees one device
 	}
@@ -264,15 +275,26 @@ func (n *shareNode) Readlink() (string, error) {
 	return layer.ReadlinkFD(n.fd)
 }
 
-// Open always lends: a guest's kernel maps a live file only through the host's descriptor.
+// Open lends, since a guest's kernel maps a live file only through the host's
+// descriptor. A volume keeps a file that is opened for writing alone.
 func (n *shareNode) Open(flags int) (int, error) {
+	if n.isVolume() && flags&unix.O_ACCMODE == unix.O_WRONLY {
+		if flags&unix.O_TRUNC != 0 {
+			return NotLent, n.truncate(0)
+		}
+		return NotLent, n.withFile(unix.O_WRONLY, func(int) error { return nil })
+	}
+	return n.open(flags, true)
+}
+
+func (n *shareNode) open(flags int, watch bool) (int, error) {
 	if n.kind != unix.S_IFREG {
 		return NotLent, unix.EINVAL
 	}
-	if wantsWrite(flags) {
-		if !n.place.writable(n.kind) {
-			return NotLent, unix.EROFS
-		}
+	if wantsWrite(flags) && !n.place.writable(n.kind) {
+		return NotLent, unix.EROFS
+	}
+	if wantsWrite(flags) && watch {
 		if err := n.share.quota.watch(n.charge, n.fd); err != nil {
 			return NotLent, err
 		}
@@ -281,7 +303,7 @@ func (n *shareNode) Open(flags int) (int, error) {
 }
 
 func (n *shareNode) withFile(flags int, io func(fd int) error) error {
-	fd, err := n.Open(flags)
+	fd, err := n.open(flags, !n.isVolume())
 	if err != nil {
 		return err
 	}
@@ -299,7 +321,9 @@ func (n *shareNode) ReadAt(buf []byte, offset int64) (count int, err error) {
 
 func (n *shareNode) WriteAt(buf []byte, offset int64) (count int, err error) {
 	err = n.withFile(unix.O_WRONLY, func(fd int) (err error) {
-		count, err = unix.Pwrite(fd, buf, offset)
+		if err = n.payFor(fd, offset+int64(len(buf))); err == nil {
+			count, err = unix.Pwrite(fd, buf, offset)
+		}
 		return err
 	})
 	return max(count, 0), err
@@ -315,6 +339,9 @@ func (n *shareNode) Extend(size int64) error {
 
 func (n *shareNode) truncate(size int64) error {
 	return n.withFile(unix.O_WRONLY, func(fd int) error {
+		if err := n.payFor(fd, 0); err != nil {
+			return err
+		}
 		defer n.share.quota.settle(n.charge, fd)
 		if err := n.share.quota.resize(n.charge, size, true); err != nil {
 			return err

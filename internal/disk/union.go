@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/image"
 	"github.com/paddock-sandbox/paddock/internal/layer"
 )
@@ -31,6 +30,8 @@ type UnionConfig struct {
 	Sources []layer.Source
 	// Binds say whose the files are in each part of that tree.
 	Binds []image.Bind
+	// Owner, if set, takes the default user's place as the owner of binds.
+	Owner *image.Account
 	// Fixed folders cannot be removed or renamed, and ReadOnly ones not changed.
 	Fixed, ReadOnly []string
 }
@@ -40,6 +41,7 @@ type union struct {
 	quota   *Quota
 	own     OwnFDs
 	topPath string
+	owner   image.Account
 
 	// io is held shared across reads, writes and syncs, and alone by Pin. It comes before mu.
 	io sync.RWMutex
@@ -95,7 +97,7 @@ func OpenUnion(config UnionConfig, quota *Quota, own OwnFDs) (Node, error) {
 	}
 	fs := &union{
 		quota: quota, own: own, topPath: config.Sources[top].Path, orphans: map[*unionNode]struct{}{}, bottom: len(config.Sources) - 1,
-		open: map[*unionNode]struct{}{}, origins: map[uint64]uint64{},
+		open: map[*unionNode]struct{}{}, origins: map[uint64]uint64{}, owner: image.Image{Account: config.Owner}.Owner(),
 	}
 	if fs.work, err = layer.ResetWorkDir(dir.FD(top)); err != nil {
 		dir.Close()
@@ -234,7 +236,7 @@ func (n *unionNode) admit(entry *layer.Entry) error {
 	}
 	marks := n.marks.below(n.rule.child(entry.Name))
 	if marks&userOwned != 0 {
-		entry.UID, entry.GID = api.DefaultUID, api.DefaultUID
+		entry.UID, entry.GID = n.fs.owner.UID, n.fs.owner.GID
 	}
 	needed := uint32(unix.S_IROTH)
 	if entry.IsDir() {

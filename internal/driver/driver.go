@@ -57,6 +57,8 @@ type Spec struct {
 	// WorkspaceBase, if set, is the plain folder that lies below /workspace.
 	WorkspaceBase string
 	Shares        []api.Share
+	// VolumeBytes marks, by index, the shares that are volumes, and gives each its cap.
+	VolumeBytes map[int]int64
 	// Limits has every default filled in. The driver keeps the disk limit, and
 	// tells the guest of the others.
 	Limits api.Limits

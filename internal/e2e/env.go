@@ -91,6 +91,7 @@ func newEnv(t testing.TB, uid, gid int) *Env {
 	e.Environ = []string{
 		"HOME=" + e.Home, "PADDOCK_HOME=" + e.PaddockHome, "PATH=" + e.bin + ":" + systemPath,
 		"LANG=C.UTF-8", "TERM=xterm", "GORACE=atexit_sleep_ms=0",
+		"PADDOCK_REGISTRY=none", // no test may reach a real one
 	}
 	t.Cleanup(e.cleanUp)
 	e.must(os.Mkdir(e.Project, 0o755))

@@ -53,7 +53,7 @@ func (a *Agent) plan(command api.Command) (*plan, error) {
 	p.env.add(api.Strings(command.FallbackEnv)...)
 	p.env.add(identity...)
 	p.env.add(api.Strings(a.currentConfig().Env)...)
-	if user.name != api.DefaultUser {
+	if command.User != "" && user.name != cmp.Or(a.config.User, api.DefaultUser) {
 		p.env.add(identity...) // the sandbox's own values describe the default user
 	}
 	p.env.add("PWD=" + p.folder)

@@ -27,6 +27,8 @@ type Source struct {
 	Owner uint32
 	// Plain marks an ordinary folder, in which attributes and whiteouts mean nothing.
 	Plain bool
+	// Omit lists names at the source's top that are to count as absent.
+	Omit []string
 }
 
 // Dir is a folder as the guest sees it: one folder of each source, merged.
@@ -36,6 +38,7 @@ type Source struct {
 type Dir struct {
 	sources []Source
 	fds     []int // for each source, or absent
+	isRoot  bool
 }
 
 // Entry is a regular file, folder or symbolic link in a Dir.
@@ -50,7 +53,7 @@ type Entry struct {
 
 // Open merges the sources, topmost first, into one folder.
 func Open(sources ...Source) (*Dir, error) {
-	d := &Dir{sources: sources}
+	d := &Dir{sources: sources, isRoot: true}
 	for _, source := range sources {
 		fd, err := unix.Open(source.Path, dirFlags&^unix.O_NOFOLLOW, 0)
 		if err != nil {
@@ -127,7 +130,7 @@ func (d *Dir) LookupFrom(level int, name string) (Entry, error) {
 		return Entry{}, unix.EINVAL
 	}
 	for ; level < len(d.fds); level++ {
-		if !d.Has(level) {
+		if !d.Has(level) || d.omits(level, name) {
 			continue
 		}
 		entry := Entry{Name: name, Level: level}
@@ -141,6 +144,10 @@ func (d *Dir) LookupFrom(level int, name string) (Entry, error) {
 		return entry, d.readAttr(&entry)
 	}
 	return Entry{}, unix.ENOENT
+}
+
+func (d *Dir) omits(level int, name string) bool {
+	return d.isRoot && slices.Contains(d.sources[level].Omit, name)
 }
 
 // ValidName reports whether name is a single path component.
@@ -185,7 +192,7 @@ func (d *Dir) descend(name string) (child *Dir, reachesBottom bool, err error) {
 	}
 	child = &Dir{sources: d.sources, fds: slices.Repeat([]int{absent}, len(d.fds))}
 	for level, parent := range d.fds {
-		if parent == absent {
+		if parent == absent || d.omits(level, name) {
 			continue
 		}
 		fd, err := unix.Openat(parent, name, dirFlags, 0)

@@ -130,6 +130,10 @@ func (m *Manager) driverSpec(b *box, rec record) (spec driver.Spec, err error) {
 		Token: rec.Token, Gateway: driver.GatewayAddr.String(), MaxProcesses: rec.Limits.Processes,
 		Env: slices.Concat(api.Texts(rec.Image.Env), rec.Env),
 	}
+	config.User, config.Workdir = rec.Image.Owner().User, api.Text(rec.Image.Workdir)
+	if err := errors.Join(m.checkImage(rec), m.addVolumes(&spec, rec)); err != nil {
+		return spec, err
+	}
 	if w := rec.Workspace; w != nil {
 		config.Workdir = api.Text(path.Join(api.WorkspaceDir, string(w.Workdir)))
 		if w.Base != "" {

@@ -41,12 +41,13 @@ type record struct {
 	ImageName string      `json:"image_name"`
 	Image     image.Image `json:"image"`
 	// Asked are the limits that must be kept; Limits has the defaults filled in.
-	Asked       api.Limits      `json:"asked"`
-	Limits      api.Limits      `json:"limits"`
-	Enforcement api.Enforcement `json:"enforcement"`
-	Env         []api.Text      `json:"env,omitempty"`
-	Workspace   *api.Workspace  `json:"workspace,omitempty"`
-	Shares      []api.Share     `json:"shares,omitempty"`
+	Asked       api.Limits        `json:"asked"`
+	Limits      api.Limits        `json:"limits"`
+	Enforcement api.Enforcement   `json:"enforcement"`
+	Env         []api.Text        `json:"env,omitempty"`
+	Workspace   *api.Workspace    `json:"workspace,omitempty"`
+	Shares      []api.Share       `json:"shares,omitempty"`
+	Volumes     []api.VolumeMount `json:"volumes,omitempty"`
 	// Layers name the folders of the sandbox's disk, topmost first.
 	Layers []string `json:"layers"`
 
@@ -144,6 +145,7 @@ func (b *box) describe() api.Sandbox {
 		ID: b.id, Name: b.name, State: r.State, Isolation: r.Isolation, Image: r.ImageName, Reason: r.Reason,
 		CreatedAt: b.createdAt, Limits: r.Limits, Enforcement: r.Enforcement, Workspace: r.Workspace, Shares: r.Shares,
 	}
+	out.Volumes, out.ImageDigest = r.Volumes, r.Image.Digest
 	if b.run != nil {
 		out.PID, out.ExpiresAt = b.run.guest.PID(), r.ExpiresAt
 	}

@@ -8,13 +8,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
-	"github.com/paddock-sandbox/paddock/internal/image/hostimage"
 )
 
 const (
@@ -26,7 +24,7 @@ const (
 
 // Create starts a new sandbox. If it fails, or ctx ends first, nothing is left.
 func (m *Manager) Create(ctx context.Context, request api.CreateRequest) (api.Sandbox, error) {
-	plan, err := m.plan(request)
+	plan, err := m.plan(ctx, request)
 	if err != nil {
 		return api.Sandbox{}, err
 	}
@@ -47,7 +45,7 @@ func (m *Manager) Create(ctx context.Context, request api.CreateRequest) (api.Sa
 }
 
 // plan checks a request, and settles everything about the sandbox but its run.
-func (m *Manager) plan(request api.CreateRequest) (record, error) {
+func (m *Manager) plan(ctx context.Context, request api.CreateRequest) (record, error) {
 	r := record{
 		State: api.Starting, Isolation: cmp.Or(request.Isolation, defaultIsolation), ImageName: cmp.Or(request.Image, hostImage),
 		Asked: request.Limits, Env: request.Env, Workspace: request.Workspace, Layers: []string{firstLayer},
@@ -55,10 +53,6 @@ func (m *Manager) plan(request api.CreateRequest) (record, error) {
 	if m.Drivers[r.Isolation] == nil {
 		return r, api.Errorf(api.Unsupported, "this build has no isolation tier %q", r.Isolation).
 			WithHint("It has: %s.", strings.Join(slices.Sorted(maps.Keys(m.Drivers)), ", "))
-	}
-	if r.ImageName != hostImage {
-		return r, api.Errorf(api.NotFound, "there is no image %q", r.ImageName).
-			WithHint("This build has the image `host`, which is this machine's own programs.")
 	}
 	if err := cmp.Or(checkName(request.Name), checkEnv(request.Env), checkWorkspace(request.Workspace)); err != nil {
 		return r, err
@@ -70,6 +64,9 @@ func (m *Manager) plan(request api.CreateRequest) (record, error) {
 	if r.Limits, r.Enforcement, err = m.Limits.Plan(r.Asked); err != nil {
 		return r, err
 	}
-	r.Image, err = hostimage.Build(filepath.Join(m.Dirs.Data, "images", hostImage), request.HostTools)
+	if r.Volumes, err = m.resolveVolumes(request); err != nil {
+		return r, err
+	}
+	r.Image, err = m.rootOf(ctx, r.ImageName, request.HostTools)
 	return r, err
 }

@@ -19,10 +19,12 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/image/imagestore"
 	"github.com/paddock-sandbox/paddock/internal/limit"
 	"github.com/paddock-sandbox/paddock/internal/paths"
 	"github.com/paddock-sandbox/paddock/internal/secret"
 	"github.com/paddock-sandbox/paddock/internal/store"
+	"github.com/paddock-sandbox/paddock/internal/volume"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
@@ -42,6 +44,8 @@ type Config struct {
 // Manager owns all sandboxes of one installation.
 type Manager struct {
 	Config
+	Images  *imagestore.Store
+	Volumes *volume.Store
 	// watchers counts the goroutines that follow running guests.
 	watchers sync.WaitGroup
 

@@ -35,6 +35,9 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 		return nil, api.Errorf(api.Unsupported, "%s cannot hold a sandbox's disk: %w", m.Dirs.Data, err).
 			WithHint("Set PADDOCK_HOME to a folder on a local file system with free space, such as ext4, XFS or Btrfs.")
 	}
+	if err := m.openStores(); err != nil {
+		return nil, err
+	}
 	rows, err := m.Store.Sandboxes(ctx)
 	if err != nil {
 		return nil, err

@@ -34,6 +34,8 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 		s.daemonRoutes(),
 		s.sandboxRoutes(),
 		s.baseRoutes(),
+		s.imageRoutes(),
+		s.volumeRoutes(),
 		s.processRoutes(),
 		s.portRoutes(),
 		s.scheduleRoutes(),

@@ -121,11 +121,13 @@ func (l *launch) serverCommand(program string, mounts []*os.File) hostproc.Comma
 	spec := l.spec
 	config := serverconfig.Config{
 		Stage: filepath.Join(spec.RunDir, stageDir), Layers: spec.Layers, ImageLayers: spec.Image.Layers,
-		Binds:  append(slices.Clone(spec.Image.Binds), image.Bind{Source: spec.Agent, Target: driver.AgentPath, UserOwned: true}),
+		Binds:       append(slices.Clone(spec.Image.Binds), image.Bind{Source: spec.Agent, Target: driver.AgentPath, UserOwned: true}),
+		VolumeBytes: spec.VolumeBytes, Owner: spec.Image.Owner(), Omit: []string{path.Dir(driver.AgentPath)[1:]},
 		Shares: spec.Shares, DiskBytes: spec.Limits.DiskBytes,
 		Fixed: []string{api.WorkspaceDir}, ReadOnly: []string{path.Dir(driver.AgentPath)},
 	}
 	if spec.WorkspaceBase != "" {
+		config.Omit = append(config.Omit, api.WorkspaceDir[1:])
 		config.Binds = append(config.Binds, image.Bind{Source: spec.WorkspaceBase, Target: api.WorkspaceDir, UserOwned: true})
 	}
 	attr := &syscall.SysProcAttr{Cloneflags: ownNamespaces}

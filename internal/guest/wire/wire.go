@@ -25,6 +25,8 @@ type Config struct {
 	Env []api.Text `json:"env,omitempty"`
 	// Workdir is where commands start. It defaults to the user's home.
 	Workdir api.Text `json:"workdir,omitempty"`
+	// User, as in api.Command, takes the place of api.DefaultUser.
+	User string `json:"user,omitempty"`
 	// MaxProcesses, if set, caps the processes and threads of all commands together.
 	MaxProcesses int `json:"max_processes,omitempty"`
 }

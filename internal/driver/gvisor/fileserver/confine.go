@@ -31,8 +31,12 @@ func stagedSources(config serverconfig.Config) []layer.Source {
 		sources = append(sources, layer.Source{Path: stagedLayer(len(sources)), Owner: api.DefaultUID})
 	}
 	sources[0].Path = filepath.Join(sources[0].Path, filepath.Base(config.Layers[0]))
-	for range config.ImageLayers {
-		sources = append(sources, layer.Source{Path: stagedLayer(len(sources))})
+	for i := range config.ImageLayers {
+		source := layer.Source{Path: stagedLayer(len(sources))}
+		if i > 0 {
+			source.Omit = config.Omit
+		}
+		sources = append(sources, source)
 	}
 	return append(sources, layer.Source{Path: hostTree, Plain: true})
 }

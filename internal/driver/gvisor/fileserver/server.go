@@ -64,20 +64,35 @@ func openMounts(config serverconfig.Config, own disk.OwnFDs) ([]*mount, error) {
 		os.Exit(1)
 	})
 	root, err := disk.OpenUnion(disk.UnionConfig{
-		Sources: sources, Binds: config.Binds, Fixed: config.Fixed, ReadOnly: config.ReadOnly,
+		Sources: sources, Binds: config.Binds, Fixed: config.Fixed, ReadOnly: config.ReadOnly, Owner: &config.Owner,
 	}, quota, own)
 	if err != nil {
 		return nil, err
 	}
 	mounts := []*mount{{root: root, quota: quota}}
 	for i, share := range config.Shares {
-		root, err := disk.OpenShare(stagedShare(i), share, quota, own)
+		mount, err := openShare(config, i, quota, own)
 		if err != nil {
 			return nil, fmt.Errorf("sharing %s: %w", share.Source, err)
 		}
-		mounts = append(mounts, &mount{root: root, quota: quota})
+		disk.SetOwner(mount.root, config.Owner)
+		mounts = append(mounts, mount)
 	}
 	return mounts, nil
+}
+
+func openShare(config serverconfig.Config, i int, quota *disk.Quota, own disk.OwnFDs) (_ *mount, err error) {
+	m, share := &mount{quota: quota}, config.Shares[i]
+	limit, isVolume := config.VolumeBytes[i]
+	if !isVolume {
+		m.root, err = disk.OpenShare(stagedShare(i), share, quota, own)
+		return m, err
+	}
+	m.root, m.quota, err = disk.OpenVolume(stagedShare(i), share.Writable, limit, own, func() {
+		fmt.Fprintf(os.Stderr, "it wrote past the %d MiB of the volume at %s\n", limit>>20, share.Target)
+		os.Exit(1)
+	})
+	return m, err
 }
 
 func serve(mounts []*mount) error {

@@ -33,6 +33,11 @@ type Config struct {
 	ImageLayers []string
 	Binds       []image.Bind
 	Shares      []api.Share
+	VolumeBytes map[int]int64 // as in driver.Spec
+	// Owner is who the shares, and the binds that are the user's, belong to.
+	Owner image.Account
+	// Omit lists top-level names that no image layer but the first may have.
+	Omit []string
 	// Fixed folders cannot be removed or renamed, and ReadOnly ones not changed.
 	Fixed, ReadOnly []string
 	DiskBytes       int64

@@ -1,0 +1,369 @@
+//go:build linux
+
+package imagestore
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/durable"
+	"github.com/paddock-sandbox/paddock/internal/image/layertar"
+	"github.com/paddock-sandbox/paddock/internal/layer"
+)
+
+const (
+	// MaxLayers is the most that an image may have.
+	MaxLayers = 500
+	// MaxJSONBytes bounds a manifest or a configuration.
+	MaxJSONBytes = 8 << 20
+
+	// An unpacked layer is a folder with these two in it.
+	filesDir = "files"
+	sizeFile = "size"
+)
+
+// Draft gathers the blobs and layers of new images, out of sight. It must be
+// closed. HasBlob and AddBlob are safe for concurrent use.
+type Draft struct {
+	store *Store
+	dir   string // laid out like the store
+
+	mu     sync.Mutex
+	pinned []string
+	packed int64
+}
+
+// Begin starts a draft.
+func (s *Store) Begin() (*Draft, error) {
+	dir, err := s.TempDir()
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range []string{blobsDir, layersDir} {
+		if err := os.Mkdir(filepath.Join(dir, name), 0o700); err != nil {
+			return nil, err
+		}
+	}
+	return &Draft{store: s, dir: dir}, nil
+}
+
+// Close drops all that has not been committed.
+func (d *Draft) Close() {
+	_ = layer.RemoveAll(d.dir) // or else the next daemon does
+	d.store.unpin(d.pinned)
+	d.pinned = nil
+}
+
+// locate returns where the store or else the draft has a file, or "". It stays there.
+func (d *Draft) locate(relative string) string {
+	d.mu.Lock()
+	d.pinned = append(d.pinned, relative)
+	d.mu.Unlock()
+	d.store.mu.Lock()
+	d.store.pins[relative]++
+	d.store.mu.Unlock()
+	for _, path := range []string{d.store.path(relative), filepath.Join(d.dir, relative)} {
+		if _, err := os.Lstat(path); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+// HasBlob reports whether a blob need not be added.
+func (d *Draft) HasBlob(digest v1.Hash) bool { return d.locate(blobPath(digest)) != "" }
+
+// AddBlob stores content under its digest.
+func (d *Draft) AddBlob(content io.Reader) (v1.Descriptor, error) {
+	return d.writeBlob(func(blob io.Writer) error {
+		_, err := io.CopyBuffer(blob, struct{ io.Reader }{content}, make([]byte, chunkSize))
+		return err
+	})
+}
+
+func (d *Draft) writeBlob(write func(io.Writer) error) (v1.Descriptor, error) {
+	file, err := os.CreateTemp(d.dir, "blob")
+	if err != nil {
+		return v1.Descriptor{}, err
+	}
+	blob := &blobWriter{draft: d, file: file, hash: sha256.New()}
+	if err := errors.Join(write(blob), file.Close()); err != nil {
+		_, _ = d.charge(-blob.size), os.Remove(file.Name())
+		return v1.Descriptor{}, err
+	}
+	digest := digestOf(blob.hash)
+	return v1.Descriptor{Digest: digest, Size: blob.size}, os.Rename(file.Name(), filepath.Join(d.dir, blobPath(digest)))
+}
+
+func digestOf(h hash.Hash) v1.Hash {
+	return v1.Hash{Algorithm: "sha256", Hex: hex.EncodeToString(h.Sum(nil))}
+}
+
+type blobWriter struct {
+	draft         *Draft
+	file          *os.File
+	hash          hash.Hash
+	size, flushed int64
+}
+
+func (w *blobWriter) Write(data []byte) (int, error) {
+	w.size += int64(len(data))
+	if err := w.draft.charge(int64(len(data))); err != nil {
+		return 0, err
+	}
+	w.hash.Write(data)
+	n, err := w.file.Write(data)
+	// The disk starts now on what Commit will wait for.
+	if w.size-w.flushed > 8<<20 {
+		_ = unix.SyncFileRange(int(w.file.Fd()), w.flushed, 0, unix.SYNC_FILE_RANGE_WRITE)
+		w.flushed = w.size
+	}
+	return n, err
+}
+
+func (d *Draft) charge(bytes int64) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.packed += bytes; d.packed > d.store.MaxBytes {
+		return d.store.tooLarge()
+	}
+	return nil
+}
+
+func (s *Store) tooLarge() error {
+	return api.Errorf(api.Exhausted, "the image is larger than the limit of %s", humanize.IBytes(uint64(s.MaxBytes))).
+		WithHint("If you trust it, raise image-limit in daemon.toml, and run `paddock daemon stop`.")
+}
+
+// readJSON returns a blob that is small enough to hold in memory.
+func (d *Draft) readJSON(digest v1.Hash) ([]byte, error) {
+	file, err := d.openBlob(digest)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, MaxJSONBytes+1))
+	if len(data) > MaxJSONBytes {
+		return nil, api.Errorf(api.Invalid, "the image's description %s is larger than 8 MiB", digest)
+	}
+	return data, err
+}
+
+func (d *Draft) openBlob(digest v1.Hash) (*os.File, error) {
+	path := d.locate(blobPath(digest))
+	if path == "" {
+		return nil, api.Errorf(api.Invalid, "the image's blob %s is missing or damaged", digest).WithHint("Fetch or save the image again.")
+	}
+	return os.Open(path)
+}
+
+// ParseManifest reads a manifest, and refuses one that is not of an image that could be stored.
+func ParseManifest(raw []byte) (*v1.Manifest, error) {
+	manifest, err := v1.ParseManifest(bytes.NewReader(raw))
+	switch {
+	case err != nil:
+		return nil, api.Errorf(api.Invalid, "the image's manifest is damaged: %w", err)
+	case !manifest.Config.MediaType.IsConfig():
+		return nil, api.Errorf(api.Unsupported, "it is not a container image, but %.100q", manifest.Config.MediaType)
+	case len(manifest.Layers) > MaxLayers:
+		return nil, api.Errorf(api.Exhausted, "the image has %d layers, and the limit is %d", len(manifest.Layers), MaxLayers)
+	}
+	for _, blob := range append([]v1.Descriptor{manifest.Config}, manifest.Layers...) {
+		if blob.Digest.Algorithm != "sha256" || blob.Size < 0 {
+			return nil, api.Errorf(api.Unsupported, "the image has a blob with no size or no SHA-256 digest")
+		}
+	}
+	return manifest, nil
+}
+
+// Config reads the configuration that a manifest names, and refuses an image that cannot run here.
+func (d *Draft) Config(manifest *v1.Manifest) (*v1.ConfigFile, error) {
+	raw, err := d.readJSON(manifest.Config.Digest)
+	if err != nil {
+		return nil, err
+	}
+	config, err := v1.ParseConfigFile(bytes.NewReader(raw))
+	switch {
+	case err != nil:
+		return nil, api.Errorf(api.Invalid, "the image's configuration is damaged: %w", err)
+	case !Runs(config.Platform()):
+		return nil, wrongPlatform(config.Platform().String())
+	case len(config.RootFS.DiffIDs) != len(manifest.Layers):
+		return nil, api.Errorf(api.Invalid, "the image's manifest and configuration list different layers")
+	}
+	return config, nil
+}
+
+// Runs reports whether this machine runs images of a platform, which may be unknown.
+func Runs(p *v1.Platform) bool {
+	return p == nil || p.OS == "linux" && (p.Architecture == runtime.GOARCH || p.Architecture == "")
+}
+
+func wrongPlatform(offered string) error {
+	return api.Errorf(api.Unsupported, "the image is for %.300s, and this machine is linux/%s", offered, runtime.GOARCH).
+		WithHint("Use an image that was built for this platform.")
+}
+
+// Commit unpacks the image that manifest describes, and makes it visible under
+// the names. Its blobs must all be there. Progress may be nil.
+func (d *Draft) Commit(ctx context.Context, rawManifest []byte, names []string, progress func(api.ImageProgress)) (*Image, error) {
+	manifest, err := ParseManifest(rawManifest)
+	if err != nil {
+		return nil, err
+	}
+	own, err := d.AddBlob(bytes.NewReader(rawManifest))
+	if err != nil {
+		return nil, err
+	}
+	config, err := d.Config(manifest)
+	if err != nil {
+		return nil, err
+	}
+	size, err := d.unpackAll(ctx, manifest, config.RootFS.DiffIDs, progress)
+	if err != nil {
+		return nil, err
+	}
+	normal := make([]string, len(names))
+	for i, name := range names {
+		if normal[i], err = d.store.NewName(name); err != nil {
+			return nil, err
+		}
+	}
+	// Files are trusted by their names, so they must not come back from a power cut empty.
+	if err := errors.Join(syncFileSystem(d.dir), ctx.Err()); err != nil {
+		return nil, err
+	}
+	return d.publish(&Image{Digest: own.Digest.String(), Manifest: manifest, Config: config}, size, normal)
+}
+
+func syncFileSystem(dir string) error {
+	file, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(unix.Syncfs(int(file.Fd())), file.Close())
+}
+
+func (d *Draft) publish(img *Image, size int64, names []string) (*Image, error) {
+	s := d.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, file := range img.files() {
+		err := unix.Renameat2(unix.AT_FDCWD, filepath.Join(d.dir, file), unix.AT_FDCWD, s.path(file), unix.RENAME_NOREPLACE)
+		if err != nil && !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENOENT) {
+			return nil, fmt.Errorf("storing %s: %w", file, err)
+		}
+	}
+	if err := durable.Flush(s.path(blobsDir), s.path(layersDir)); err != nil {
+		return nil, err
+	}
+	err := s.change(func(next *index) {
+		if _, known := next.Images[img.Digest]; !known {
+			next.Images[img.Digest] = record{AddedAt: time.Now().UTC(), SizeBytes: size}
+		}
+		for _, name := range names {
+			next.Names[name] = img.Digest
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.hold(img.Digest)
+}
+
+func (d *Draft) unpackAll(ctx context.Context, manifest *v1.Manifest, diffIDs []v1.Hash, progress func(api.ImageProgress)) (total int64, err error) {
+	meter := NewMeter("Unpacking", manifest.Layers, progress)
+	var lower []string
+	for i, relative := range layerPaths(diffIDs) {
+		// Even for a layer that is unpacked already, the blob must be there for a push.
+		blob, err := d.openBlob(manifest.Layers[i].Digest)
+		if err != nil {
+			return 0, err
+		}
+		if d.locate(relative) == "" {
+			_, err = d.unpack(ctx, io.TeeReader(blob, meter), diffIDs[:i], lower, &diffIDs[i], d.store.MaxBytes-total)
+		} else {
+			meter.Add(manifest.Layers[i].Size)
+		}
+		if blob.Close(); err != nil {
+			return 0, fmt.Errorf("layer %d of %d: %w", i+1, len(diffIDs), err)
+		}
+		dir := d.locate(relative)
+		text, err := os.ReadFile(filepath.Join(dir, sizeFile))
+		if err != nil {
+			return 0, err
+		}
+		size, _ := strconv.ParseInt(string(text), 10, 64)
+		total, lower = total+size, append([]string{filepath.Join(dir, filesDir)}, lower...)
+	}
+	return total, nil
+}
+
+// unpack adds the layer in blob, over the ones with the ids below and the folders
+// lower. It returns the layer's diff id, which must be want unless that is nil.
+func (d *Draft) unpack(ctx context.Context, blob io.Reader, below []v1.Hash, lower []string, want *v1.Hash, limit int64) (v1.Hash, error) {
+	plain, _, err := decompress(blob)
+	if err != nil {
+		return v1.Hash{}, err
+	}
+	defer plain.Close()
+	sum := sha256.New()
+	dir, err := d.unpackPlain(ctx, io.TeeReader(plain, sum), lower, limit)
+	if err != nil {
+		return v1.Hash{}, err
+	}
+	id := digestOf(sum)
+	if want != nil && id != *want {
+		return id, api.Errorf(api.Invalid, "its content has the digest %s, and should have %s", id, want).WithHint("Fetch or save the image again.")
+	}
+	return id, d.keepLayer(dir, below, id)
+}
+
+// unpackPlain reads an uncompressed archive to its end, and returns its new folder.
+func (d *Draft) unpackPlain(ctx context.Context, plain io.Reader, lower []string, limit int64) (string, error) {
+	dir, err := os.MkdirTemp(d.dir, "layer")
+	if err == nil {
+		err = os.Mkdir(filepath.Join(dir, filesDir), 0o755)
+	}
+	if err != nil {
+		return "", err
+	}
+	archive := readAhead(ctx, plain, limit)
+	defer archive.Close()
+	size, err := layertar.Unpack(archive, filepath.Join(dir, filesDir), lower, limit)
+	if err == nil {
+		_, err = io.Copy(io.Discard, archive) // the digest covers the padding too
+	}
+	if errors.Is(err, layertar.ErrTooLarge) {
+		err = d.store.tooLarge()
+	}
+	if err != nil {
+		return "", err
+	}
+	return dir, os.WriteFile(filepath.Join(dir, sizeFile), strconv.AppendInt(nil, size, 10), 0o600)
+}
+
+func (d *Draft) keepLayer(dir string, below []v1.Hash, id v1.Hash) error {
+	relative := layerPaths(append(below[:len(below):len(below)], id))[len(below)]
+	if d.locate(relative) != "" {
+		return nil
+	}
+	return os.Rename(dir, filepath.Join(d.dir, relative))
+}
