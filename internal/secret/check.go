@@ -44,7 +44,7 @@ func checkName(name string) error {
 }
 
 func checkValue(value string) error {
-	problem := ""
+	var problem string
 	switch {
 	case value == "":
 		problem = "is empty"

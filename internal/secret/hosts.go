@@ -31,7 +31,7 @@ func destinationOf(authority string) destination {
 func standardHost(text string) (string, error) {
 	const hint = "Write HOST, HOST:PORT or *.SUFFIX. To restrict paths or methods, use --deny."
 	rule, err := policy.Parse(text)
-	problem := ""
+	var problem string
 	switch {
 	case err != nil:
 		return "", api.AsError(err).WithHint(hint)

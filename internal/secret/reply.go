@@ -8,6 +8,7 @@ import (
 	"compress/flate"
 	"compress/gzip"
 	"compress/zlib"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -167,7 +168,7 @@ func (b *body) Read(p []byte) (int, error) {
 			n, err = 0, errRevoked // a server may answer the cut with a clean end
 		}
 		// What is held when a body breaks off may be most of a value, and is dropped.
-		clean := b.scrubber.next(p[:n], err == io.EOF)
+		clean := b.scrubber.next(p[:n], errors.Is(err, io.EOF))
 		b.settle(err)
 		if len(clean) > 0 && &clean[0] == &p[0] {
 			return len(clean), nil
@@ -198,7 +199,7 @@ func (b *body) readSource(p []byte) (int, error) {
 
 // settle notes how the source ended, if it has.
 func (b *body) settle(err error) {
-	if err != io.EOF {
+	if !errors.Is(err, io.EOF) {
 		if err != nil {
 			b.err = b.exchange.explain(err)
 		}
@@ -219,7 +220,7 @@ func (b *body) readAhead() error {
 		return err
 	}
 	b.ready = append(ahead.Bytes(), b.ready...)
-	if b.err == io.EOF && len(b.to.Trailer) == 0 {
+	if errors.Is(b.err, io.EOF) && len(b.to.Trailer) == 0 {
 		b.to.ContentLength = int64(len(b.ready))
 		b.to.Header.Set("Content-Length", strconv.Itoa(len(b.ready)))
 	}
