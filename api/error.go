@@ -17,6 +17,7 @@ const (
 	Exhausted   Kind = "exhausted"   // a limit was reached
 	Unsupported Kind = "unsupported" // this host or tier cannot do it
 	Unavailable Kind = "unavailable" // a retry may work
+	Asleep      Kind = "asleep"      // the sandbox is paused, and the call asked not to wake it
 	Internal    Kind = "internal"    // a fault in Paddock
 )
 
@@ -28,7 +29,7 @@ func (k Kind) HTTPStatus() int {
 		return 400
 	case NotFound:
 		return 404
-	case Conflict:
+	case Conflict, Asleep:
 		return 409
 	case Denied:
 		return 403

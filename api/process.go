@@ -97,6 +97,8 @@ type AttachRequest struct {
 	Mode AttachMode `json:"mode"`
 	// Offset is how many bytes of output, of both streams together, to skip.
 	Offset int64 `json:"offset,omitempty"`
+	// NoWake leaves a paused sandbox so. The call then fails as Asleep.
+	NoWake bool `json:"no_wake,omitempty"`
 }
 
 // Attachment is the first message of a stream.

@@ -18,6 +18,8 @@ type State string
 const (
 	Starting State = "starting"
 	Running  State = "running"
+	Frozen   State = "frozen" // in memory, with no CPU
+	Paused   State = "paused" // on disk, with its memory
 	Stopped  State = "stopped"
 	Crashed  State = "crashed"
 	Removing State = "removing"
@@ -35,6 +37,11 @@ type CreateRequest struct {
 	Shares    []Share       `json:"shares,omitempty"`
 	Network   Network       `json:"network,omitzero"`
 	Volumes   []VolumeMount `json:"volumes,omitempty"`
+	// IdleMS is how long without calls, traffic or CPU use leads to a pause:
+	// DefaultIdleMS if zero, or NeverIdle. The sandbox is frozen half way.
+	IdleMS int64 `json:"idle_ms,omitempty"`
+	// OnTimeout is OnTimeoutKill, the default, or OnTimeoutPause.
+	OnTimeout string `json:"on_timeout,omitempty"`
 	// HostTools tells the host image where the caller's own tools are.
 	HostTools *HostTools `json:"host_tools,omitempty"`
 }
@@ -46,7 +53,7 @@ type Limits struct {
 	MemoryBytes int64   `json:"memory_bytes,omitempty"`
 	DiskBytes   int64   `json:"disk_bytes,omitempty"`
 	Processes   int     `json:"processes,omitempty"`
-	// TimeoutMS is the wall time from each start until the sandbox is stopped.
+	// TimeoutMS is the wall time from each start until CreateRequest.OnTimeout happens.
 	TimeoutMS int64 `json:"timeout_ms,omitempty"`
 }
 
@@ -122,7 +129,7 @@ type Sandbox struct {
 	State     State  `json:"state"`
 	Isolation string `json:"isolation"`
 	Image     string `json:"image"`
-	// Reason says why a sandbox is stopped or crashed, when no one asked for it.
+	// Reason says why a sandbox is paused, stopped or crashed, when no one asked for it.
 	Reason    string    `json:"reason,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
 	// ExpiresAt is when the timeout stops a running sandbox.
@@ -135,6 +142,12 @@ type Sandbox struct {
 	Volumes     []VolumeMount `json:"volumes,omitempty"`
 	// ImageDigest is the image that the name stood for when the sandbox took it.
 	ImageDigest string `json:"image_digest,omitempty"`
+	IdleMS      int64  `json:"idle_ms"`
+	OnTimeout   string `json:"on_timeout"`
+	// Parent is the id of the sandbox that this one is a copy of.
+	Parent string `json:"parent,omitempty"`
+	// Notice is something that went otherwise than asked at the latest start.
+	Notice string `json:"notice,omitempty"`
 	// PID is the host's id for the process that holds a running sandbox's kernel.
 	PID int `json:"pid,omitempty"`
 }

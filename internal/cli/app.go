@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/client"
@@ -49,7 +50,7 @@ func Main(args []string) int {
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	root := a.rootCommand()
 	root.SetArgs(args)
-	cmd, err := root.ExecuteContextC(context.Background())
+	cmd, err := root.ExecuteContextC(client.WithNotices(context.Background(), a.showNotice))
 	if err == nil {
 		return 0
 	}
@@ -92,6 +93,7 @@ files only when you apply them.`,
 	addGroup(root, "Review the changes", a.reviewCommands()...)
 	addGroup(root, "Work inside a sandbox", a.processCommands()...)
 	addGroup(root, "Manage sandboxes", a.sandboxCommands()...)
+	addGroup(root, "Pause, fork and snapshot", a.savingCommands()...)
 	addGroup(root, "Keys", a.secretCommand())
 	addGroup(root, "Images and volumes", a.imageCommand(), a.volumeCommand())
 	addGroup(root, "Paddock itself", a.doctorCommand(), a.configCommand(), a.daemonCommand(), a.versionCommand())
@@ -139,6 +141,15 @@ func (a *app) report(err error) {
 	if failure.Hint != "" {
 		fmt.Fprintln(a.stderr, termsafe.Block(failure.Hint))
 	}
+}
+
+// showNotice begins on a clean line, which a progress line may have been drawn on.
+func (a *app) showNotice(notice string) {
+	if term.IsTerminal(int(a.stderr.Fd())) {
+		fmt.Fprint(a.stderr, "\r\x1b[K")
+		defer fmt.Fprint(a.stderr, "\r") // the terminal may be raw
+	}
+	a.sayf("%s", termsafe.Line(notice))
 }
 
 // sayf prints a message of Paddock's own.

@@ -23,7 +23,24 @@ func completeArguments(cmd *cobra.Command, args []string, prefix string) ([]cobr
 	if first == "ID..." || first == "ID" && len(args) == 0 {
 		return sandboxCompletions(cmd.Context(), args, prefix), cobra.ShellCompDirectiveNoFileComp
 	}
+	if cmd.Name() == "rollback" && len(args) == 1 {
+		return completeSnapshots(cmd, nil, prefix)
+	}
 	return nil, cobra.ShellCompDirectiveDefault
+}
+
+func completeSnapshots(cmd *cobra.Command, given []string, prefix string) (completions []cobra.Completion, _ cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+	defer cancel()
+	if passive, err := client.New(client.WithoutStart()); err == nil {
+		snapshots, _ := passive.Snapshots(ctx)
+		for _, snapshot := range snapshots {
+			if strings.HasPrefix(snapshot.Name, prefix) && !slices.Contains(given, snapshot.Name) {
+				completions = append(completions, snapshot.Name)
+			}
+		}
+	}
+	return completions, cobra.ShellCompDirectiveNoFileComp
 }
 
 // sandboxCompletions stays silent on any failure, and a key press starts no daemon.

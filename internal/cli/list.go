@@ -105,11 +105,20 @@ func sandboxFacts(s *api.Sandbox) (rows [][]string) {
 	add("Name", s.Name)
 	add("State", string(s.State))
 	add("Reason", s.Reason)
+	add("Notice", s.Notice)
+	add("Copy of", s.Parent)
 	add("Isolation", s.Isolation)
 	add("Image", s.Image)
 	add("Digest", s.ImageDigest)
 	add("Created", describeTime(s.CreatedAt))
-	add("Stops", describeTime(s.ExpiresAt))
+	if s.OnTimeout == api.OnTimeoutPause {
+		add("Pauses", describeTime(s.ExpiresAt))
+	} else {
+		add("Stops", describeTime(s.ExpiresAt))
+	}
+	if s.IdleMS > 0 {
+		add("Idle", fmt.Sprintf("pauses after %s", time.Duration(s.IdleMS)*time.Millisecond))
+	}
 	if s.Workspace != nil && s.Workspace.Base != "" {
 		add("Workspace", "a copy of "+string(s.Workspace.Folder))
 	} else if s.Workspace != nil {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -19,6 +20,8 @@ func (a *app) createRequest(name string, settings config.Settings) (api.CreateRe
 		Limits:    settings.Limits(),
 		HostTools: callerTools(),
 		Volumes:   settings.Volumes(),
+		IdleMS:    cmp.Or(settings.Duration(config.Idle).Milliseconds(), api.NeverIdle),
+		OnTimeout: settings.Get(config.OnTimeout),
 	}
 	for _, value := range settings.All(config.Share) {
 		share, err := hostShare(config.SplitShare(value))

@@ -32,7 +32,7 @@ type job struct {
 	*app
 	*runFlags
 	sandbox *api.Sandbox
-	// wasRunning is set if --continue found the sandbox running.
+	// wasRunning is set if --continue found the sandbox with its processes.
 	wasRunning bool
 }
 
@@ -128,6 +128,9 @@ func (j *job) newSandbox(ctx context.Context, settings config.Settings) error {
 	if err != nil {
 		return err
 	}
+	if j.isSnapshot(ctx, settings.Get(config.Image)) {
+		folder = "" // it has a workspace of its own, or none
+	}
 	workspace, err := chooseWorkspace(settings, j.given, folder)
 	if err != nil {
 		return err
@@ -138,7 +141,9 @@ func (j *job) newSandbox(ctx context.Context, settings config.Settings) error {
 	}
 	// The timeout is this command's, and must not stop the sandbox each time it
 	// is used later. But no one stays to watch over a detached command.
-	if !j.detach {
+	if request.OnTimeout == api.OnTimeoutPause {
+		j.command.timeout = 0 // the sandbox's timeout pauses it, and the command lives on
+	} else if !j.detach {
 		request.Limits.TimeoutMS = 0
 	}
 	j.sandbox, err = j.createSandbox(ctx, request, workspace)
@@ -155,7 +160,7 @@ func (j *job) continueSandbox(ctx context.Context, settings config.Settings) (er
 	if err = j.continueSecrets(ctx, settings); err != nil {
 		return err
 	}
-	j.wasRunning = j.sandbox.State == api.Running
+	j.wasRunning = j.sandbox.State != api.Stopped && j.sandbox.State != api.Crashed
 	if err = j.syncSandbox(ctx, j.sandbox); err != nil && !j.wasRunning {
 		_, _ = j.client.Stop(ctx, j.sandbox.ID) // the sync's failure is the one to report
 	}

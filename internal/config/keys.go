@@ -40,7 +40,7 @@ type Key struct {
 
 // Keys lists every key, in the order that help shows them.
 var Keys = []*Key{
-	Image, Isolation, CPUs, Memory, Disk, PIDs, Timeout, Env, EnvFile, Share, Volume,
+	Image, Isolation, CPUs, Memory, Disk, PIDs, Timeout, OnTimeout, Idle, Env, EnvFile, Share, Volume,
 	Workspace, NoWorkspace, Mount, Include, Exclude, User, Workdir,
 	Secret, ExposeKeys,
 }
@@ -64,6 +64,10 @@ var (
 		parse: parseCount, fallback: "2048", harmless: noHigher(parseFloat)}
 	Timeout = &Key{Name: "timeout", Usage: "stop after `DURATION`, such as 90s or 2h; files are kept",
 		parse: parseDuration, fallback: "0s", harmless: noLonger}
+	OnTimeout = &Key{Name: "on-timeout", Usage: "what the timeout does: `ACTION` is kill (files are kept) or pause",
+		Choices: timeoutActions, parse: oneOf(timeoutActions), fallback: api.OnTimeoutKill, harmless: either(api.OnTimeoutKill)}
+	Idle = &Key{Name: "idle", Usage: "pause after `DURATION` with no calls, traffic or CPU use (default 1m; none for never)",
+		parse: parseDuration, fallback: "1m0s", harmless: always}
 
 	EnvFile = &Key{Name: "env-file", Usage: "read variables from `FILE`", List: true, parse: parsePath, hostPath: true}
 	Env     = &Key{Name: "env", Short: "e", Usage: "set `NAME=VALUE`; NAME alone passes your own value in",
@@ -90,6 +94,8 @@ var (
 
 // tiers go from the weakest to the strongest.
 var tiers = []string{"process", "container", "gvisor", "microvm"}
+
+var timeoutActions = []string{api.OnTimeoutKill, api.OnTimeoutPause}
 
 var mountModes = []string{"rw", "ro", "off"}
 

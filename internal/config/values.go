@@ -135,7 +135,7 @@ func durationUnit(word string) time.Duration {
 
 func parseDuration(text, _ string) (string, error) {
 	rest := strings.ToLower(strings.TrimSpace(text))
-	if rest == "0" || rest == "none" {
+	if rest == "0" || rest == "none" || rest == "never" || rest == "off" {
 		return "0s", nil
 	}
 	if n, err := strconv.ParseUint(rest, 10, 64); err == nil {

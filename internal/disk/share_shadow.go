@@ -3,6 +3,7 @@
 package disk
 
 import (
+	"errors"
 	"os"
 	"path"
 	"slices"
@@ -24,7 +25,7 @@ var shadowFolders atomic.Int64
 // openShadows makes the folder for one share's shadows.
 func openShadows(topFD int) (int, error) {
 	name := path.Join(layer.WorkDir, "shadows-"+strconv.FormatInt(shadowFolders.Add(1), 10))
-	if err := unix.Mkdirat(topFD, name, 0o700); err != nil {
+	if err := unix.Mkdirat(topFD, name, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
 		return -1, os.NewSyscallError("mkdirat", err)
 	}
 	return unix.Openat(topFD, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)

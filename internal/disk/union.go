@@ -34,6 +34,8 @@ type UnionConfig struct {
 	Owner *image.Account
 	// Fixed folders cannot be removed or renamed, and ReadOnly ones not changed.
 	Fixed, ReadOnly []string
+	// Restoring is set for a guest that goes on from its saved memory.
+	Restoring bool
 }
 
 // union is a stack of layers, with changes copied up into the top one.
@@ -99,7 +101,11 @@ func OpenUnion(config UnionConfig, quota *Quota, own OwnFDs) (Node, error) {
 		quota: quota, own: own, topPath: config.Sources[top].Path, orphans: map[*unionNode]struct{}{}, bottom: len(config.Sources) - 1,
 		open: map[*unionNode]struct{}{}, origins: map[uint64]uint64{}, owner: image.Image{Account: config.Owner}.Owner(),
 	}
-	if fs.work, err = layer.ResetWorkDir(dir.FD(top)); err != nil {
+	openWork := layer.ResetWorkDir
+	if config.Restoring {
+		openWork = layer.OpenWorkDir
+	}
+	if fs.work, err = openWork(dir.FD(top)); err != nil {
 		dir.Close()
 		return nil, fmt.Errorf("clearing the disk's work folder: %w", err)
 	}

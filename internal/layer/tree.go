@@ -165,7 +165,13 @@ func ResetWorkDir(dirfd int) (int, error) {
 	if err := RemoveAllAt(dirfd, WorkDir); err != nil {
 		return -1, err
 	}
-	if err := unix.Mkdirat(dirfd, WorkDir, 0o700); err != nil {
+	return OpenWorkDir(dirfd)
+}
+
+// OpenWorkDir is ResetWorkDir for a guest that goes on from its saved memory, and
+// may have files open there.
+func OpenWorkDir(dirfd int) (int, error) {
+	if err := unix.Mkdirat(dirfd, WorkDir, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
 		return -1, err
 	}
 	return unix.Openat(dirfd, WorkDir, dirFlags, 0)

@@ -8,51 +8,56 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/guest/guestclient"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
-// Agent returns the way into a sandbox, and starts it if it is stopped. The
-// caller calls release when it has finished.
+// Agent returns the way into a sandbox, which it wakes or starts if need be. A
+// pause waits until the caller calls release, which may be repeated. A connection
+// that can be made again after a pause may outlive that.
 func (m *Manager) Agent(ctx context.Context, ref string) (agent *guestclient.Client, release func(), err error) {
-	return m.agentOf(ctx, ref, true)
+	return m.agentOf(ctx, ref, api.Paused, api.Stopped)
 }
 
 // RunningAgent is Agent for a call about processes, which a stopped sandbox has
-// none of. It fails with api.Conflict, and the reason, unless the sandbox is running.
+// none of. For one, it fails with api.Conflict and the reason.
 func (m *Manager) RunningAgent(ctx context.Context, ref string) (agent *guestclient.Client, release func(), err error) {
-	return m.agentOf(ctx, ref, false)
+	return m.agentOf(ctx, ref, api.Paused)
 }
 
-func (m *Manager) agentOf(ctx context.Context, ref string, start bool) (agent *guestclient.Client, release func(), err error) {
+// AwakeAgent is RunningAgent for a caller who would rather wait than undo a pause.
+// For a paused sandbox it fails with api.Asleep.
+func (m *Manager) AwakeAgent(ctx context.Context, ref string) (agent *guestclient.Client, release func(), err error) {
+	return m.agentOf(ctx, ref)
+}
+
+func (m *Manager) agentOf(ctx context.Context, ref string, from ...api.State) (agent *guestclient.Client, release func(), err error) {
 	_, err = m.withOp(ctx, ref, func(b *box) (err error) {
-		agent, err = m.liveAgent(ctx, b, start)
+		agent, release, err = m.liveAgent(ctx, b, from...)
 		return err
 	})
-	return agent, func() {}, err
+	return agent, release, err
 }
 
-func (m *Manager) liveAgent(ctx context.Context, b *box, start bool) (*guestclient.Client, error) {
+// liveAgent thaws a frozen sandbox, and starts one that is in a state of from.
+func (m *Manager) liveAgent(ctx context.Context, b *box, from ...api.State) (*guestclient.Client, func(), error) {
 	m.noticeCrash(ctx, b)
-	if start && b.snapshot().State == api.Stopped {
-		if err := m.ensureRunning(ctx, b); err != nil {
-			return nil, err
+	if state := b.snapshot().State; state != api.Running && !slices.Contains(from, state) {
+		failure := b.notRunning()
+		if state == api.Paused {
+			failure.Kind = api.Asleep
 		}
+		return nil, nil, failure
 	}
-	if r := b.currentRun(); r != nil {
-		return r.agent, nil
+	if err := m.ensureRunning(ctx, b); err != nil {
+		return nil, nil, err
 	}
-	rec := b.snapshot()
-	failure := api.Errorf(api.Conflict, "sandbox %s is %s", b.ref(), rec.State)
-	if rec.State == api.Crashed {
-		failure.Message = "sandbox " + b.ref() + " has crashed"
-	}
-	if rec.Reason != "" {
-		failure.Message += ": " + rec.Reason
-	}
-	return nil, failure.WithHint("Its files are kept. Start it again with `paddock start %s`.", b.ref())
+	r := b.currentRun()
+	return r.agent, r.use.beginCall(), nil
 }
 
 // FileAgent is Agent for a call about files, which also serves a crashed sandbox.
@@ -68,8 +73,7 @@ func (m *Manager) FileAgent(ctx context.Context, ref string) (agent *guestclient
 	m.noticeCrash(ctx, b)
 	if b.snapshot().State != api.Crashed {
 		defer b.op.unlock()
-		agent, err = m.liveAgent(ctx, b, true)
-		return agent, func() {}, err
+		return m.liveAgent(ctx, b, api.Paused, api.Stopped)
 	}
 	return m.lendGuest(ctx, b)
 }
@@ -78,26 +82,25 @@ func (m *Manager) FileAgent(ctx context.Context, ref string) (agent *guestclient
 func (m *Manager) lendGuest(ctx context.Context, b *box) (*guestclient.Client, func(), error) {
 	rec, err := m.prepareRun(b)
 	if err == nil {
-		err = m.persist(ctx, b, rec)
+		err = m.commit(ctx, b, rec)
 	}
 	if err != nil {
 		b.op.unlock()
 		return nil, nil, err
 	}
-	b.publish(rec, nil)
 	r, err := m.startGuest(ctx, b, rec)
 	if err != nil {
 		defer b.op.unlock()
 		return nil, nil, errors.Join(err, m.endRun(ctx, b, rec))
 	}
-	return r.agent, func() {
+	return r.agent, sync.OnceFunc(func() {
 		defer b.op.unlock()
 		r.shutDown(ctx, b)
 		r.detach()
 		if err := m.endRun(ctx, b, rec); err != nil {
 			slog.Error("ending a lent guest", "id", b.id, "error", err)
 		}
-	}, nil
+	}), nil
 }
 
 // Workspace returns the host's side of a sandbox's copy, for the caller alone
@@ -125,6 +128,8 @@ func (m *Manager) copyOf(b *box) (workspace.Copy, error) {
 	switch {
 	case !rec.Created:
 		return workspace.Copy{}, api.Errorf(api.Unavailable, "sandbox %s is still starting", b.ref()).WithHint("Try again.")
+	case rec.RollingBack != "":
+		return workspace.Copy{}, api.Errorf(api.Conflict, "sandbox %s is half rolled back", b.ref()).WithHint("Finish with `paddock start %s`.", b.ref())
 	case rec.Workspace == nil:
 		return workspace.Copy{}, api.Errorf(api.Conflict, "sandbox %s has no copy of a project", b.ref()).
 			WithHint("Take files out with `paddock cp %s:PATH .`.", b.ref())
@@ -136,9 +141,9 @@ func (m *Manager) copyOf(b *box) (workspace.Copy, error) {
 	if err != nil {
 		return workspace.Copy{}, err
 	}
-	stateDir := filepath.Join(b.dir, "workspace")
+	stateDir := filepath.Join(b.dir, workspaceFolder)
 	return workspace.Copy{
-		SandboxID: b.id, Spec: *rec.Workspace, BaseDir: baseDir, Layers: b.layerDirs(rec), StateDir: stateDir,
+		SandboxID: b.id, Spec: *rec.Workspace, BaseDir: baseDir, Layers: m.layerDirs(b, rec), StateDir: stateDir,
 	}, os.MkdirAll(stateDir, 0o700)
 }
 

@@ -10,32 +10,49 @@ import (
 	"os"
 	"path"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/guest/wire"
+	"github.com/paddock-sandbox/paddock/internal/saved"
 )
 
 // bootTimeout is generous: a start measures the disk, which may hold millions of files.
 const bootTimeout = 3 * time.Minute
 
-// Start boots a stopped or crashed sandbox. A running one is left as it is.
+// Start brings a sandbox to Running, from whatever state it is in.
 func (m *Manager) Start(ctx context.Context, ref string) (api.Sandbox, error) {
 	return m.withOp(ctx, ref, func(b *box) error { return m.ensureRunning(ctx, b) })
 }
 
 func (m *Manager) ensureRunning(ctx context.Context, b *box) error {
 	m.noticeCrash(ctx, b)
-	before := b.snapshot()
-	if before.State == api.Running {
-		return nil
+	if r := b.currentRun(); r != nil {
+		r.use.touch()
+		return r.setFrozen(ctx, false)
 	}
-	err := m.boot(ctx, b)
-	if err != nil && b.snapshot().State == api.Starting {
+	if err := m.resumeRollback(ctx, b); err != nil {
+		return err
+	}
+	before := b.snapshot()
+	b.update(func(r *record) { r.Notice = "" })
+	err := m.bootOrWake(ctx, b)
+	if now := b.snapshot(); err != nil && now.State == api.Starting {
+		if before.Memory && !now.Memory {
+			before.State = api.Stopped
+		}
 		err = errors.Join(err, m.settle(ctx, b, before.State, before.Reason))
 	}
 	return err
+}
+
+func (m *Manager) bootOrWake(ctx context.Context, b *box) error {
+	if b.snapshot().Memory {
+		return m.wake(ctx, b)
+	}
+	return m.boot(ctx, b)
 }
 
 // boot takes a sandbox through Starting to Running. After a failure, the caller
@@ -46,25 +63,35 @@ func (m *Manager) boot(ctx context.Context, b *box) error {
 		return err
 	}
 	next.State, next.Reason = api.Starting, ""
-	if err := m.persist(ctx, b, next); err != nil {
+	if err := m.commit(ctx, b, next); err != nil {
 		return err
 	}
-	b.publish(next, nil)
+	if next.Memory {
+		// Once restored, the guest changes its disk, and the save no longer matches it.
+		ctx = context.WithoutCancel(ctx)
+	}
 	r, err := m.startGuest(ctx, b, next)
 	if err != nil {
 		return err
 	}
-	next.State, next.Created = api.Running, true
-	if next.Limits.TimeoutMS > 0 {
-		next.ExpiresAt = time.Now().UTC().Add(time.Duration(next.Limits.TimeoutMS) * time.Millisecond)
+	return m.enterRunning(ctx, b, r)
+}
+
+// enterRunning takes over r, whose agent has answered.
+func (m *Manager) enterRunning(ctx context.Context, b *box, r *run) error {
+	next := b.snapshot()
+	next.State, next.Created, next.Memory, next.SavedToken = api.Running, true, false, ""
+	if now := time.Now().UTC(); next.Limits.TimeoutMS > 0 && !next.ExpiresAt.After(now) {
+		next.ExpiresAt = now.Add(next.timeout())
 	}
 	if err := m.persist(ctx, b, next); err != nil {
 		r.detach()
 		return err
 	}
-	b.publish(next, r)
+	m.publish(b, next, r)
 	m.watch(b, r, next)
-	return nil
+	// The guest has the files open for as long as it needs them.
+	return os.RemoveAll(b.memoryDir())
 }
 
 // prepareRun returns the box's record with a new run's fields. Limits are planned
@@ -81,7 +108,13 @@ func (m *Manager) prepareRun(b *box) (next record, err error) {
 		}
 		next.Limits.DiskBytes = disk // the default must not shrink under its files
 	}
-	next.Token, next.Group, next.ExpiresAt = rand.Text(), m.Limits.Group(b.id, next.Limits), time.Time{}
+	next.Group, next.Pinned = m.Limits.Group(b.id, next.Limits), m.shorten(b.id, next.Pinned)
+	if !next.Memory {
+		next.ExpiresAt = time.Time{}
+	}
+	if !next.Memory || next.Token == "" {
+		next.Token = rand.Text()
+	}
 	return next, nil
 }
 
@@ -94,10 +127,15 @@ func (m *Manager) startGuest(ctx context.Context, b *box, rec record) (*run, err
 	if err != nil {
 		return nil, err
 	}
-	for _, dir := range append([]string{spec.RunDir}, spec.Layers...) {
+	for _, dir := range []string{spec.RunDir, spec.Layers[0]} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return nil, err
 		}
+	}
+	if rec.Memory {
+		spec.Memory = b.memoryDir()
+		spec.Verified = sync.OnceValue(func() error { return saved.Verify(spec.Memory) })
+		go spec.Verified() //nolint:errcheck // the driver asks again, and waits
 	}
 	guest, err := m.Drivers[rec.Isolation].Start(ctx, spec)
 	if err != nil {
@@ -107,7 +145,7 @@ func (m *Manager) startGuest(ctx context.Context, b *box, rec record) (*run, err
 	if err != nil {
 		return nil, err
 	}
-	if err := r.awaitAgent(ctx); err != nil {
+	if err := m.greet(ctx, b, r, rec); err != nil {
 		r.detach()
 		return nil, causeOr(ctx, err)
 	}
@@ -123,25 +161,45 @@ func causeOr(ctx context.Context, err error) error {
 
 func (m *Manager) driverSpec(b *box, rec record) (spec driver.Spec, err error) {
 	spec = driver.Spec{
-		RunDir: b.runDir(), Image: rec.Image, Layers: b.layerDirs(rec), Shares: rec.Shares,
+		RunDir: b.runDir(), Image: rec.Image, Layers: m.layerDirs(b, rec), Shares: rec.Shares,
 		Limits: rec.Limits, Confine: rec.Group.Confine, Agent: m.AgentProgram,
 	}
-	config := wire.Config{
-		Token: rec.Token, Gateway: driver.GatewayAddr.String(), MaxProcesses: rec.Limits.Processes,
-		Env: slices.Concat(api.Texts(rec.Image.Env), rec.Env),
-	}
-	config.User, config.Workdir = rec.Image.Owner().User, api.Text(rec.Image.Workdir)
 	if err := errors.Join(m.checkImage(rec), m.addVolumes(&spec, rec)); err != nil {
 		return spec, err
 	}
-	if w := rec.Workspace; w != nil {
-		config.Workdir = api.Text(path.Join(api.WorkspaceDir, string(w.Workdir)))
-		if w.Base != "" {
-			if spec.WorkspaceBase, err = m.Bases.Hold(w.Base, b.id); err != nil {
-				return spec, err
-			}
+	if rec.hasCopy() {
+		if spec.WorkspaceBase, err = m.Bases.Hold(rec.Workspace.Base, b.id); err != nil {
+			return spec, err
 		}
 	}
-	spec.AgentConfig, err = json.Marshal(config)
+	spec.AgentConfig, err = json.Marshal(m.agentConfig(b, rec))
 	return spec, err
+}
+
+// agentConfig is what a sandbox's agent is told, at boot or on becoming this sandbox's.
+func (m *Manager) agentConfig(b *box, rec record) wire.Config {
+	config := wire.Config{
+		Token: rec.Token, Gateway: driver.GatewayAddr.String(), MaxProcesses: rec.Limits.Processes,
+		Env: slices.Concat(api.Texts(rec.Image.Env), rec.Env, []api.Text{api.Text("PADDOCK_SANDBOX_ID=" + b.id)}),
+	}
+	config.User, config.Workdir = rec.Image.Owner().User, api.Text(rec.Image.Workdir)
+	if rec.Workspace != nil {
+		config.Workdir = api.Text(path.Join(api.WorkspaceDir, string(rec.Workspace.Workdir)))
+	}
+	return config
+}
+
+// greet waits for a new guest's agent. One that was restored from another run's
+// memory is made this one's.
+func (m *Manager) greet(ctx context.Context, b *box, r *run, rec record) error {
+	return r.awaitAgent(ctx, func(ctx context.Context) error {
+		if rec.Memory && rec.SavedToken != rec.Token {
+			err := r.agentFor(rec.SavedToken).Configure(ctx, wire.Configure{Config: m.agentConfig(b, rec), Detach: true})
+			if !api.IsKind(err, api.Denied) { // else an earlier try has changed the token
+				return err
+			}
+		}
+		_, err := r.agent.Hello(ctx)
+		return err
+	})
 }

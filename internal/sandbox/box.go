@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -17,22 +18,27 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/store"
 )
 
-// transitions is the state machine. Any state may also go to Removing.
+// transitions is the state machine. A state may also be written again, and any
+// may go to Removing. A frozen sandbox is stored as Running.
 //
-//	create → Starting → Running → Stopped or Crashed
+//	create → Starting → Running → Paused, Stopped or Crashed
 //	            ↑ └──── on failure ────↗ │
-//	            └──────── start ─────────┘
+//	            └──── start or wake ─────┘
+//
+// A rollback goes to Paused or Stopped, by whether its snapshot has memory.
 var transitions = map[api.State][]api.State{
-	api.Starting: {api.Starting, api.Running, api.Stopped, api.Crashed},
-	api.Running:  {api.Stopped, api.Crashed},
-	api.Stopped:  {api.Starting},
-	api.Crashed:  {api.Starting, api.Crashed},
+	api.Starting: {api.Running, api.Paused, api.Stopped, api.Crashed},
+	api.Running:  {api.Paused, api.Stopped, api.Crashed},
+	api.Paused:   {api.Starting, api.Stopped},
+	api.Stopped:  {api.Starting, api.Paused},
+	api.Crashed:  {api.Starting, api.Paused, api.Stopped},
 }
 
 // record is all that is stored about a sandbox. Fields may be added, never changed.
 type record struct {
 	State  api.State `json:"-"`
 	Reason string    `json:"reason,omitempty"`
+	Notice string    `json:"notice,omitempty"`
 	// Created is set once the first start has succeeded. Until then no one has
 	// been given the sandbox, and it holds nothing to keep.
 	Created bool `json:"created"`
@@ -48,8 +54,20 @@ type record struct {
 	Workspace   *api.Workspace    `json:"workspace,omitempty"`
 	Shares      []api.Share       `json:"shares,omitempty"`
 	Volumes     []api.VolumeMount `json:"volumes,omitempty"`
-	// Layers name the folders of the sandbox's disk, topmost first.
-	Layers []string `json:"layers"`
+	IdleMS      int64             `json:"idle_ms,omitempty"`
+	OnTimeout   string            `json:"on_timeout,omitempty"`
+	Parent      string            `json:"parent,omitempty"`
+
+	// Pinned are the shared layers below the sandbox's own, topmost first.
+	Pinned []string `json:"pinned,omitempty"`
+	// Pinning is the first of them while it is being made from the sandbox's own.
+	Pinning string `json:"pinning,omitempty"`
+	// RollingBack names the snapshot that the sandbox's folder is being filled from.
+	RollingBack string `json:"rolling_back,omitempty"`
+	// Memory is set while there is a save that matches the disk. The agent in it
+	// knows SavedToken.
+	Memory     bool   `json:"memory,omitempty"`
+	SavedToken string `json:"saved_token,omitempty"`
 
 	// The rest belongs to the latest run.
 	Token     string       `json:"token,omitempty"`
@@ -67,9 +85,10 @@ type box struct {
 	files lock // held while the workspace's host side is in use
 
 	// mu guards the fields below. Writing them takes op as well.
-	mu     sync.Mutex
-	record record
-	run    *run // set while the state is Running
+	mu       sync.Mutex
+	record   record
+	run      *run // set while the state is Running
+	deadline *time.Timer
 }
 
 // lock is a mutex that a caller can give up waiting for.
@@ -88,12 +107,11 @@ func (m *Manager) sandboxesDir() string { return filepath.Join(m.Dirs.Data, "san
 
 func (b *box) runDir() string { return filepath.Join(b.dir, "run") }
 
-func (b *box) layerDirs(r record) []string {
-	dirs := make([]string, len(r.Layers))
-	for i, name := range r.Layers {
-		dirs[i] = filepath.Join(b.dir, "layers", name)
-	}
-	return dirs
+func (b *box) memoryDir() string { return filepath.Join(b.dir, memoryFolder) }
+
+// layerDirs lists the sandbox's own layer, and then the pinned ones.
+func (m *Manager) layerDirs(b *box, r record) []string {
+	return append([]string{filepath.Join(b.dir, "layers", "top")}, m.Layers.Dirs(r.Pinned)...)
 }
 
 func (l lock) acquire(ctx context.Context) error {
@@ -144,10 +162,17 @@ func (b *box) describe() api.Sandbox {
 	out := api.Sandbox{
 		ID: b.id, Name: b.name, State: r.State, Isolation: r.Isolation, Image: r.ImageName, Reason: r.Reason,
 		CreatedAt: b.createdAt, Limits: r.Limits, Enforcement: r.Enforcement, Workspace: r.Workspace, Shares: r.Shares,
+		Notice: r.Notice, IdleMS: r.IdleMS, OnTimeout: r.OnTimeout, Parent: r.Parent,
+	}
+	if b.deadline != nil {
+		out.ExpiresAt = r.ExpiresAt
 	}
 	out.Volumes, out.ImageDigest = r.Volumes, r.Image.Digest
 	if b.run != nil {
-		out.PID, out.ExpiresAt = b.run.guest.PID(), r.ExpiresAt
+		out.PID = b.run.guest.PID()
+		if b.run.frozen.Load() {
+			out.State = api.Frozen
+		}
 	}
 	return out
 }
@@ -155,7 +180,7 @@ func (b *box) describe() api.Sandbox {
 // persist writes next to the store, if the state machine allows it. The caller
 // holds op, and follows with publish once the machine matches.
 func (m *Manager) persist(ctx context.Context, b *box, next record) error {
-	if from := b.snapshot().State; next.State != api.Removing && !slices.Contains(transitions[from], next.State) {
+	if from := b.snapshot().State; next.State != api.Removing && next.State != from && !slices.Contains(transitions[from], next.State) {
 		return fmt.Errorf("sandbox %s cannot go from %q to %q", b.id, from, next.State)
 	}
 	details, err := json.Marshal(next)
@@ -167,8 +192,42 @@ func (m *Manager) persist(ctx context.Context, b *box, next record) error {
 	})
 }
 
-func (b *box) publish(next record, r *run) {
+// publish makes next the sandbox's present state, and r its run.
+func (m *Manager) publish(b *box, next record, r *run) {
+	b.mu.Lock()
+	b.record, b.run = next, r
+	m.armDeadline(b)
+	b.mu.Unlock()
+	if err := m.Layers.Hold(b.id, next.Pinned...); err != nil {
+		slog.Error("freeing layers", "id", b.id, "error", err)
+	}
+}
+
+// commit stores and publishes a change that leaves the run as it is.
+func (m *Manager) commit(ctx context.Context, b *box, next record) error {
+	if err := m.persist(ctx, b, next); err != nil {
+		return err
+	}
+	m.publish(b, next, b.currentRun())
+	return nil
+}
+
+// update changes what the next write will store. The caller holds op.
+func (b *box) update(change func(*record)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.record, b.run = next, r
+	change(&b.record)
+}
+
+// notRunning says why the sandbox has no guest.
+func (b *box) notRunning() *api.Error {
+	rec := b.snapshot()
+	failure := api.Errorf(api.Conflict, "sandbox %s is %s", b.ref(), rec.State)
+	if rec.State == api.Crashed {
+		failure.Message = "sandbox " + b.ref() + " has crashed"
+	}
+	if rec.Reason != "" {
+		failure.Message += ": " + rec.Reason
+	}
+	return failure.WithHint("Its files are kept. Start it again with `paddock start %s`.", b.ref())
 }

@@ -5,7 +5,6 @@ package sandbox
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"maps"
 	"slices"
@@ -13,29 +12,55 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/saved"
 )
 
 const (
 	defaultIsolation = "gvisor"
 	hostImage        = "host"
-	idLength         = 12
-	firstLayer       = "0"
 )
 
 // Create starts a new sandbox. If it fails, or ctx ends first, nothing is left.
 func (m *Manager) Create(ctx context.Context, request api.CreateRequest) (api.Sandbox, error) {
-	plan, err := m.plan(ctx, request)
+	if s, done, err := m.useSnapshot(request.Image); err == nil {
+		defer done()
+		plan, err := m.planFromSnapshot(request, s)
+		if err != nil {
+			return api.Sandbox{}, err
+		}
+		return m.createFrom(ctx, request.Name, plan, s)
+	}
+	plan, err := m.planRequest(request)
+	if err == nil {
+		plan.ImageName = cmp.Or(request.Image, hostImage)
+		plan.Image, err = m.rootOf(ctx, plan.ImageName, request.HostTools)
+	}
 	if err != nil {
 		return api.Sandbox{}, err
 	}
-	b := m.newBox(strings.ToLower(rand.Text()[:idLength]), request.Name, time.Now().UTC())
+	return m.createFrom(ctx, request.Name, plan, nil)
+}
+
+// createFrom starts the sandbox that plan describes, with the files and memory of s if that is set.
+func (m *Manager) createFrom(ctx context.Context, name string, plan record, s *snapshot) (api.Sandbox, error) {
+	plan.State, plan.Created = api.Starting, false
+	b := m.newBox(saved.NewID(), name, time.Now().UTC())
 	b.record = plan
 	b.op <- struct{}{}
 	defer b.op.unlock()
-	if err := m.add(b); err != nil {
+	err := m.add(b)
+	if err != nil {
 		return api.Sandbox{}, err
 	}
-	if err = m.boot(ctx, b); err == nil {
+	if s != nil {
+		if err = m.commit(ctx, b, plan); err == nil {
+			err = m.populate(b, s)
+		}
+	}
+	if err == nil {
+		err = m.bootOrWake(ctx, b)
+	}
+	if err == nil {
 		err = ctx.Err() // a caller that has gone would never learn the id
 	}
 	if err != nil {
@@ -44,29 +69,26 @@ func (m *Manager) Create(ctx context.Context, request api.CreateRequest) (api.Sa
 	return b.describe(), nil
 }
 
-// plan checks a request, and settles everything about the sandbox but its run.
-func (m *Manager) plan(ctx context.Context, request api.CreateRequest) (record, error) {
+// planRequest checks a request, and settles everything about the sandbox but its image and its run.
+func (m *Manager) planRequest(request api.CreateRequest) (record, error) {
 	r := record{
-		State: api.Starting, Isolation: cmp.Or(request.Isolation, defaultIsolation), ImageName: cmp.Or(request.Image, hostImage),
-		Asked: request.Limits, Env: request.Env, Workspace: request.Workspace, Layers: []string{firstLayer},
+		Isolation: cmp.Or(request.Isolation, defaultIsolation), Asked: request.Limits, Env: request.Env, Workspace: request.Workspace,
+		IdleMS: cmp.Or(request.IdleMS, api.DefaultIdleMS), OnTimeout: cmp.Or(request.OnTimeout, api.OnTimeoutKill),
 	}
 	if m.Drivers[r.Isolation] == nil {
 		return r, api.Errorf(api.Unsupported, "this build has no isolation tier %q", r.Isolation).
 			WithHint("It has: %s.", strings.Join(slices.Sorted(maps.Keys(m.Drivers)), ", "))
 	}
-	if err := cmp.Or(checkName(request.Name), checkEnv(request.Env), checkWorkspace(request.Workspace)); err != nil {
+	if err := cmp.Or(checkName(request.Name), checkEnv(request.Env), checkWorkspace(request.Workspace), checkLifetime(request)); err != nil {
 		return r, err
 	}
 	var err error
 	if r.Shares, err = resolveShares(request.Shares, m.Dirs); err != nil {
 		return r, err
 	}
-	if r.Limits, r.Enforcement, err = m.Limits.Plan(r.Asked); err != nil {
-		return r, err
-	}
 	if r.Volumes, err = m.resolveVolumes(request); err != nil {
 		return r, err
 	}
-	r.Image, err = m.rootOf(ctx, r.ImageName, request.HostTools)
+	r.Limits, r.Enforcement, err = m.Limits.Plan(r.Asked)
 	return r, err
 }

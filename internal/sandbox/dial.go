@@ -34,11 +34,10 @@ func (m *Manager) dialOnce(ctx context.Context, ref string, port int) (wire.Dupl
 	if err != nil {
 		return nil, err
 	}
+	defer release()
 	tunnel, err := agent.Dial(ctx, port)
 	if err != nil {
-		release()
 		return nil, err
 	}
-	tunnel.OnClose = release
 	return tunnel, nil
 }

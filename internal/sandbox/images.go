@@ -31,9 +31,8 @@ func (m *Manager) openStores() (err error) {
 
 func (m *Manager) imageUsers() map[string][]string {
 	users := map[string][]string{}
-	for _, b := range m.boxes() {
-		digest := b.snapshot().Image.Digest
-		users[digest] = append(users[digest], b.ref())
+	for user, rec := range m.records() {
+		users[rec.Image.Digest] = append(users[rec.Image.Digest], user)
 	}
 	return users
 }
@@ -45,7 +44,7 @@ func (m *Manager) Registry() *registry.Client {
 
 // ImageOrigin says whether a sandbox could start from ref now, and where a pull would go.
 func (m *Manager) ImageOrigin(ref string) api.ImageOrigin {
-	origin := api.ImageOrigin{Present: ref == api.HostImage || m.Images.Has(ref)}
+	origin := api.ImageOrigin{Present: ref == api.HostImage || m.Images.Has(ref) || m.findSnapshot(ref) != nil}
 	origin.Registry, _ = m.Registry().Host(ref) // a pull says what is wrong with the name
 	return origin
 }

@@ -67,7 +67,7 @@ func ownSources(dirs []string) (sources []layer.Source) {
 }
 
 func (m *Manager) packDisk(out io.Writer, b *box, rec record, parent *imagestore.Image) error {
-	own := ownSources(b.layerDirs(rec))
+	own := ownSources(m.layerDirs(b, rec))
 	packer := layertar.NewPacker(out)
 	packer.Skip = func(at string, entry layer.Entry) bool {
 		_, ours := imagestore.NetworkFiles[at]

@@ -6,8 +6,8 @@
 // Intent is written to the store before the act, and Open finishes whatever an
 // earlier daemon left half done.
 //
-// Locks are taken in this order: a box's files, its op, Manager.mu, the box's mu.
-// The first two are held across calls to a driver or a guest; the others never are.
+// Locks are taken in this order: a snapshot's use, a box's files, its op, Manager.mu, the box's mu.
+// The first three are held across calls to a driver or a guest; the others never are.
 package sandbox
 
 import (
@@ -22,6 +22,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/image/imagestore"
 	"github.com/paddock-sandbox/paddock/internal/limit"
 	"github.com/paddock-sandbox/paddock/internal/paths"
+	"github.com/paddock-sandbox/paddock/internal/saved"
 	"github.com/paddock-sandbox/paddock/internal/secret"
 	"github.com/paddock-sandbox/paddock/internal/store"
 	"github.com/paddock-sandbox/paddock/internal/volume"
@@ -46,12 +47,17 @@ type Manager struct {
 	Config
 	Images  *imagestore.Store
 	Volumes *volume.Store
+	Layers  *saved.Layers
+	// open ends when the manager closes.
+	open         context.Context
+	beginClosing context.CancelFunc
 	// watchers counts the goroutines that follow running guests.
 	watchers sync.WaitGroup
 
-	mu     sync.Mutex
-	byID   map[string]*box
-	byName map[string]*box
+	mu        sync.Mutex
+	byID      map[string]*box
+	byName    map[string]*box
+	snapshots map[string]*snapshot // by name
 }
 
 // find resolves an id or a name.
@@ -102,6 +108,20 @@ func (m *Manager) boxes() []*box {
 	return all
 }
 
+// records returns all that could start a guest, sandboxes and snapshots, by what to call them.
+func (m *Manager) records() map[string]record {
+	all := map[string]record{}
+	for _, b := range m.boxes() {
+		all[b.ref()] = b.snapshot()
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for name, s := range m.snapshots {
+		all["snapshot "+name] = s.Record
+	}
+	return all
+}
+
 // List describes all sandboxes, newest first.
 func (m *Manager) List() []api.Sandbox {
 	all := []api.Sandbox{}
@@ -135,8 +155,24 @@ func (m *Manager) withOp(ctx context.Context, ref string, change func(*box) erro
 	return b.describe(), err
 }
 
+// lockAll takes both of a sandbox's locks.
+func (m *Manager) lockAll(ctx context.Context, ref string) (b *box, unlock func(), err error) {
+	if b, err = m.find(ref); err != nil {
+		return nil, nil, err
+	}
+	if err := b.acquire(ctx, b.files); err != nil {
+		return nil, nil, err
+	}
+	if err := b.acquire(ctx, b.op); err != nil {
+		b.files.unlock()
+		return nil, nil, err
+	}
+	return b, func() { b.op.unlock(); b.files.unlock() }, nil
+}
+
 // Close lets go of all sandboxes, once their present changes are complete. They go on running.
 func (m *Manager) Close() {
+	m.beginClosing()
 	for _, b := range m.boxes() {
 		b.op <- struct{}{} // for good: nothing may change any more
 		if r := b.currentRun(); r != nil {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -17,17 +18,25 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/layer"
+	"github.com/paddock-sandbox/paddock/internal/saved"
 )
 
 const (
-	adoptTimeout     = 10 * time.Second
+	adoptTimeout = 10 * time.Second
+	// adoptPatience is how long an agent has to show that its guest is running.
+	adoptPatience    = 3 * time.Second
 	reconcileWorkers = 8
 )
 
 // Open loads the stored sandboxes, and makes the store and the machine agree:
 // afterwards each sandbox is usable or gone.
 func Open(ctx context.Context, config Config) (*Manager, error) {
-	m := &Manager{Config: config, byID: map[string]*box{}, byName: map[string]*box{}}
+	m := &Manager{Config: config, byID: map[string]*box{}, byName: map[string]*box{}, snapshots: map[string]*snapshot{}}
+	m.open, m.beginClosing = context.WithCancel(context.WithoutCancel(ctx))
+	var err error
+	if m.Layers, err = saved.OpenLayers(filepath.Join(m.Dirs.Data, "layers")); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(m.sandboxesDir(), 0o700); err != nil {
 		return nil, err
 	}
@@ -44,11 +53,15 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 	}
 	for _, row := range rows {
 		b := m.newBox(row.ID, row.Name, row.CreatedAt)
-		if err := errors.Join(json.Unmarshal(row.Details, &b.record), m.add(b)); err != nil {
+		if err := errors.Join(json.Unmarshal(row.Details, &b.record), m.add(b), m.Layers.Hold(b.id, b.record.Pinned...)); err != nil {
 			return nil, fmt.Errorf("loading sandbox %s: %w", row.ID, err)
 		}
 		b.record.State = row.State
 	}
+	if err := m.loadSnapshots(ctx); err != nil {
+		return nil, err
+	}
+	m.discardUnkept()
 	var group errgroup.Group
 	group.SetLimit(reconcileWorkers)
 	for _, b := range m.boxes() {
@@ -66,36 +79,76 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 
 func (m *Manager) reconcile(ctx context.Context, b *box) error {
 	rec := b.snapshot()
-	switch {
-	case rec.State == api.Removing, !rec.Created:
+	if rec.State == api.Removing || !rec.Created {
 		return m.destroy(ctx, b)
-	case rec.State == api.Starting:
-		return m.settle(ctx, b, api.Stopped, "the daemon ended while it was starting")
+	}
+	var err error
+	switch {
 	case rec.State == api.Running:
-		return m.adopt(ctx, b, rec)
+		err = m.resumeRun(ctx, b, rec)
+	case rec.State == api.Starting && rec.Memory:
+		err = m.resumeWake(ctx, b, rec)
+	case rec.State == api.Starting:
+		err = m.settle(ctx, b, api.Stopped, "the daemon ended while it was starting")
+	default:
+		if _, gone := os.Stat(b.runDir()); gone == nil {
+			err = m.endRun(ctx, b, rec)
+		}
+		m.publish(b, rec, nil)
 	}
-	if _, err := os.Stat(b.runDir()); err != nil {
-		return nil //nolint:nilerr // its last run was cleared up
+	if err == nil && rec.Pinning != "" {
+		err = m.finishPin(ctx, b)
 	}
-	return m.endRun(ctx, b, rec)
+	if err == nil && !b.snapshot().Memory {
+		err = os.RemoveAll(b.memoryDir()) // of a pause or a wake that was cut short
+	}
+	return errors.Join(err, m.resumeRollback(ctx, b))
 }
 
-func (m *Manager) adopt(ctx context.Context, b *box, rec record) error {
+func (m *Manager) adopt(ctx context.Context, b *box, rec record) (*run, error) {
 	tier := m.Drivers[rec.Isolation]
 	if tier == nil {
-		return fmt.Errorf("this build has no isolation tier %q", rec.Isolation)
+		return nil, fmt.Errorf("this build has no isolation tier %q", rec.Isolation)
 	}
 	ctx, cancel := context.WithTimeout(ctx, adoptTimeout)
 	defer cancel()
 	guest, err := tier.Adopt(ctx, b.runDir())
-	var r *run
+	if err != nil {
+		return nil, err
+	}
+	r, err := attach(guest, rec.Token)
 	if err == nil {
-		r, err = attach(guest, rec.Token)
+		r.pinInDoubt = true
+	}
+	return r, err
+}
+
+// resumeRun thaws the guest, which may have been frozen in the middle of its work.
+// If it is idle, it will be frozen again.
+func (m *Manager) resumeRun(ctx context.Context, b *box, rec record) error {
+	r, err := m.adopt(ctx, b, rec)
+	if err == nil {
+		m.publish(b, rec, r)
+		if err = r.settleDoubt(ctx); err == nil {
+			err = r.setFrozen(ctx, false)
+		}
 	}
 	if err != nil {
 		return m.crash(ctx, b, strings.TrimPrefix(err.Error(), driver.ErrGone.Error()+": "))
 	}
-	b.publish(rec, r)
 	m.watch(b, r, rec)
 	return nil
+}
+
+// resumeWake keeps a guest that was restored, since its disk has moved on from the save.
+func (m *Manager) resumeWake(ctx context.Context, b *box, rec record) error {
+	if r, err := m.adopt(ctx, b, rec); err == nil {
+		brief, cancel := context.WithTimeout(ctx, adoptPatience)
+		defer cancel()
+		if m.greet(brief, b, r, rec) == nil {
+			return m.enterRunning(ctx, b, r)
+		}
+		r.detach()
+	}
+	return m.settle(ctx, b, api.Paused, "")
 }

@@ -30,6 +30,14 @@ type run struct {
 	detach func()
 	// killedFor is why the daemon killed the guest, if it did.
 	killedFor atomic.Pointer[string]
+	use       activity
+	frozen    atomic.Bool // written under op
+
+	// The box's op guards the rest.
+	cpuTime time.Duration // as of cpuAt
+	cpuAt   time.Time
+	// pinInDoubt is set if the guest may still write to a layer that was pinned.
+	pinInDoubt bool
 }
 
 // attach takes over guest.
@@ -39,14 +47,27 @@ func attach(guest driver.Guest, token string) (*run, error) {
 		return nil, errors.Join(err, guest.Close())
 	}
 	held, cancel := context.WithCancel(context.Background())
-	r := &run{guest: guest, link: l, held: held}
+	r := &run{guest: guest, link: l, held: held, cpuAt: time.Now()}
+	r.use.touch()
 	r.detach = sync.OnceFunc(func() {
 		cancel()
 		l.Close()
 		_ = guest.Close()
 	})
-	r.agent = guestclient.New(func(ctx context.Context) (net.Conn, error) { return l.Dial(ctx, wire.Port) }, token)
+	r.agent = r.agentFor(token)
 	return r, nil
+}
+
+func (r *run) agentFor(token string) *guestclient.Client {
+	return guestclient.New(func(ctx context.Context) (net.Conn, error) { return r.use.stream(r.link.Dial(ctx, wire.Port)) }, token)
+}
+
+// kill ends the guest at once, without waiting for any lock.
+func (r *run) kill(reason string) {
+	if r.held.Err() == nil {
+		r.killedFor.Store(&reason)
+		r.guest.Kill()
+	}
 }
 
 func (r *run) ended() bool {
@@ -59,7 +80,7 @@ func (r *run) ended() bool {
 }
 
 // awaitAgent knocks until a new guest's agent listens.
-func (r *run) awaitAgent(ctx context.Context) error {
+func (r *run) awaitAgent(ctx context.Context, knock func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
@@ -70,7 +91,7 @@ func (r *run) awaitAgent(ctx context.Context) error {
 		}
 	}()
 	for started := time.Now(); ctx.Err() == nil; {
-		if _, err := r.agent.Hello(ctx); !api.IsKind(err, api.Unavailable) && ctx.Err() == nil {
+		if err := knock(ctx); !api.IsKind(err, api.Unavailable) && ctx.Err() == nil {
 			return err
 		}
 		time.Sleep(min(time.Millisecond+time.Since(started)/32, 100*time.Millisecond))
@@ -81,49 +102,38 @@ func (r *run) awaitAgent(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// watch follows a guest until it ends, runs out of time or memory, or is let go of.
+// watch follows a guest until it ends or is let go of.
 func (m *Manager) watch(b *box, r *run, rec record) {
-	// change acts on the sandbox if this is still its run.
-	change := func(act func(ctx context.Context) error) {
-		if b.op.acquire(r.held) != nil {
-			return
-		}
-		defer b.op.unlock()
-		if b.currentRun() != r {
-			return
-		}
-		if err := act(context.Background()); err != nil {
-			slog.Error("ending a sandbox", "id", b.id, "error", err)
-		}
-	}
 	m.watchers.Go(func() {
-		var expired <-chan time.Time
-		if !rec.ExpiresAt.IsZero() {
-			expired = time.After(time.Until(rec.ExpiresAt))
-		}
 		select {
 		case <-r.held.Done():
 		case <-r.guest.Done():
-			change(func(ctx context.Context) error { m.noticeCrash(ctx, b); return nil })
-		case <-expired:
-			timeout := time.Duration(rec.Limits.TimeoutMS) * time.Millisecond
-			change(func(ctx context.Context) error {
-				return m.stop(ctx, b, fmt.Sprintf("its timeout of %s ran out", timeout))
-			})
+			m.changeRun(b, r, func(ctx context.Context) error { m.noticeCrash(ctx, b); return nil })
 		}
 	})
 	m.watchers.Go(func() {
 		rec.Group.WatchMemory(r.held, r.guest, func(ctx context.Context, reason string) error {
 			_, err := r.agent.KillLargest(ctx, reason)
 			return err
-		}, func(reason string) {
-			// Memory is growing: the guest cannot be left to wait for the lock.
-			if r.held.Err() == nil {
-				r.killedFor.Store(&reason)
-				r.guest.Kill()
-			}
-		})
+		}, r.kill)
 	})
+	if rec.IdleMS > 0 {
+		m.watchers.Go(func() { m.watchIdle(b, r, time.Duration(rec.IdleMS)*time.Millisecond) })
+	}
+}
+
+// changeRun acts on the sandbox for the daemon's own reasons, if r is still its run.
+func (m *Manager) changeRun(b *box, r *run, act func(ctx context.Context) error) {
+	if b.op.acquire(r.held) != nil {
+		return
+	}
+	defer b.op.unlock()
+	if b.currentRun() != r {
+		return
+	}
+	if err := act(context.Background()); err != nil {
+		slog.Error("changing a sandbox's state", "id", b.id, "error", err)
+	}
 }
 
 // noticeCrash moves a sandbox whose guest has ended to Crashed. The caller holds op.

@@ -28,14 +28,17 @@ func (m *Manager) Stop(ctx context.Context, ref string) (api.Sandbox, error) {
 func (m *Manager) stop(ctx context.Context, b *box, reason string) error {
 	m.noticeCrash(ctx, b)
 	r := b.currentRun()
+	if b.snapshot().State == api.Paused {
+		return m.settle(ctx, b, api.Stopped, reason)
+	}
 	if r == nil {
 		return nil
 	}
 	// Commands end during the shutdown, and their callers will ask why.
-	next := b.snapshot()
-	next.Reason = reason
-	b.publish(next, r)
-	r.shutDown(ctx, b)
+	b.update(func(rec *record) { rec.Reason = reason })
+	if r.setFrozen(ctx, false) == nil {
+		r.shutDown(ctx, b)
+	}
 	return m.settle(ctx, b, api.Stopped, reason)
 }
 
@@ -51,9 +54,11 @@ func (r *run) shutDown(ctx context.Context, b *box) {
 // It ends the guest even if the store fails, as it may on a full disk.
 func (m *Manager) settle(ctx context.Context, b *box, state api.State, reason string) error {
 	next := b.snapshot()
-	next.State, next.Reason = state, reason
+	next.State, next.Reason, next.Memory = state, reason, state == api.Paused
 	err := errors.Join(m.persist(ctx, b, next), m.endRun(ctx, b, next))
-	b.publish(next, nil)
+	if m.publish(b, next, nil); !next.Memory {
+		err = errors.Join(err, os.RemoveAll(b.memoryDir()))
+	}
 	return err
 }
 
@@ -113,13 +118,13 @@ func (m *Manager) stopIfApplied(ctx context.Context, b *box) error {
 // and the next call or the next daemon goes on from there.
 func (m *Manager) destroy(ctx context.Context, b *box) error {
 	next := b.snapshot()
-	next.State = api.Removing
+	next.State, next.Pinned = api.Removing, nil
 	// Removing is how a full disk is emptied, so it must not depend on a write.
 	if err := m.persist(ctx, b, next); err != nil {
 		slog.Warn("removing a sandbox without a record of it", "id", b.id, "error", err)
 	}
 	err := m.endRun(ctx, b, next)
-	b.publish(next, nil)
+	m.publish(b, next, nil)
 	if err == nil {
 		err = layer.RemoveAll(b.dir)
 	}

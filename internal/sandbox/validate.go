@@ -22,6 +22,8 @@ const (
 	maxVariableBytes = 128<<10 - 1
 )
 
+const nameRule = "Use up to 63 letters, digits, dots, dashes and underscores, and begin with a letter or digit."
+
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 
 // reservedTargets are the guest's folders that a share would break.
@@ -29,8 +31,7 @@ var reservedTargets = []string{"/proc", "/sys", "/dev", path.Dir(driver.AgentPat
 
 func checkName(name string) error {
 	if name != "" && !validName.MatchString(name) {
-		return api.Errorf(api.Invalid, "%q cannot be a sandbox's name", name).
-			WithHint("Use up to 63 letters, digits, dots, dashes and underscores, and begin with a letter or digit.")
+		return api.Errorf(api.Invalid, "%q cannot be a sandbox's name", name).WithHint(nameRule)
 	}
 	return nil
 }

@@ -14,10 +14,10 @@ const maxVolumes = 16
 
 func (m *Manager) volumeUsers() map[string][]string {
 	users := map[string][]string{}
-	for _, b := range m.boxes() {
-		for _, mount := range b.snapshot().Volumes {
-			if !slices.Contains(users[mount.Name], b.ref()) {
-				users[mount.Name] = append(users[mount.Name], b.ref())
+	for user, rec := range m.records() {
+		for _, mount := range rec.Volumes {
+			if !slices.Contains(users[mount.Name], user) {
+				users[mount.Name] = append(users[mount.Name], user)
 			}
 		}
 	}

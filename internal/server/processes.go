@@ -21,7 +21,7 @@ func (s *Server) processRoutes() map[string]handler {
 	return map[string]handler{
 		"POST /v1/sandboxes/{ref}/processes":                  s.startProcess,
 		"GET /v1/sandboxes/{ref}/processes":                   s.listProcesses,
-		"POST /v1/sandboxes/{ref}/processes/{process}/attach": s.processRoute(attachProcess),
+		"POST /v1/sandboxes/{ref}/processes/{process}/attach": s.attachProcess,
 		"POST /v1/sandboxes/{ref}/processes/{process}/signal": s.processRoute(signalProcess),
 		"POST /v1/sandboxes/{ref}/processes/{process}/kill":   s.processRoute(killProcess),
 	}
@@ -56,6 +56,7 @@ func (s *Server) startProcess(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return adviseOnStart(r, err)
 	}
+	release() // the caller attaches again after a pause
 	return relayProcess(r.Context(), w, conn, attachment)
 }
 
@@ -90,14 +91,18 @@ func (s *Server) processRoute(route func(http.ResponseWriter, *http.Request, *gu
 			return err
 		}
 		defer release()
-		if err = route(w, r, agent); api.IsKind(err, api.NotFound) {
-			return api.AsError(err).WithHint("`paddock ps %s` lists them, in its first column.", r.PathValue("ref"))
-		}
-		return err
+		return adviseOnProcess(r, route(w, r, agent))
 	}
 }
 
-func attachProcess(w http.ResponseWriter, r *http.Request, agent *guestclient.Client) error {
+func adviseOnProcess(r *http.Request, err error) error {
+	if api.IsKind(err, api.NotFound) {
+		return api.AsError(err).WithHint("`paddock ps %s` lists them, in its first column.", r.PathValue("ref"))
+	}
+	return err
+}
+
+func (s *Server) attachProcess(w http.ResponseWriter, r *http.Request) error {
 	var request api.AttachRequest
 	if err := readJSON(w, r, &request); err != nil {
 		return err
@@ -105,9 +110,17 @@ func attachProcess(w http.ResponseWriter, r *http.Request, agent *guestclient.Cl
 	if !wantsStream(r) {
 		return needsUpgrade()
 	}
-	conn, attachment, err := agent.Transport().Attach(r.Context(), r.PathValue("process"), request)
+	reach := s.sandboxes.RunningAgent
+	if request.NoWake {
+		reach = s.sandboxes.AwakeAgent
+	}
+	agent, release, err := reach(r.Context(), r.PathValue("ref"))
 	if err != nil {
 		return err
+	}
+	conn, attachment, err := agent.Transport().Attach(r.Context(), r.PathValue("process"), request)
+	if release(); err != nil {
+		return adviseOnProcess(r, err)
 	}
 	return relayProcess(r.Context(), w, conn, attachment)
 }

@@ -21,7 +21,7 @@ const maxRequestBytes = 16 << 20
 type handler func(w http.ResponseWriter, r *http.Request) error
 
 func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	err := h(w, r)
+	err := h(w, withNotices(w, r))
 	if err == nil {
 		return
 	}

@@ -33,6 +33,7 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 	for _, routes := range []map[string]handler{
 		s.daemonRoutes(),
 		s.sandboxRoutes(),
+		s.snapshotRoutes(),
 		s.baseRoutes(),
 		s.imageRoutes(),
 		s.volumeRoutes(),

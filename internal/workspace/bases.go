@@ -132,6 +132,24 @@ func (b *Bases) Hold(id, owner string) (dir string, err error) {
 	return b.path("ready", id, baseTreeName), nil
 }
 
+// HoldSame gives to all the holds that from has.
+func (b *Bases) HoldSame(from, to string) error {
+	var ids []string
+	b.mu.Lock()
+	for id, base := range b.bases {
+		if base.owners[from] {
+			ids = append(ids, id)
+		}
+	}
+	b.mu.Unlock()
+	for _, id := range ids {
+		if _, err := b.Hold(id, to); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Release drops all of an owner's holds, and frees the bases that are not needed.
 func (b *Bases) Release(owner string) error {
 	return errors.Join(b.dropHolds(owner), b.collect())

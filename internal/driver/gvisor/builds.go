@@ -3,6 +3,7 @@
 package gvisor
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -51,11 +52,16 @@ func (d Driver) buildFor(spec driver.Spec) (installed build, err error) {
 	if installed.id, err = identify(installed.programs()); err != nil || spec.Memory == "" {
 		return installed, err
 	}
+	needed, err := d.buildForSave(spec, installed)
+	if err != nil && spec.Verified != nil {
+		err = cmp.Or(spec.Verified(), err) // damage must not pass for a change of host
+	}
+	return needed, err
+}
+
+func (d Driver) buildForSave(spec driver.Spec, installed build) (build, error) {
 	needs, err := readNeeds(spec.Memory)
 	if err != nil {
-		if spec.Verified != nil {
-			err = errors.Join(spec.Verified(), err) // which names the damage
-		}
 		return build{}, err
 	}
 	if err := needs.check(spec.Image); err != nil || needs.Build == installed.id {

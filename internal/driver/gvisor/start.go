@@ -123,7 +123,7 @@ func (l *launch) serverCommand(program string, mounts []*os.File) hostproc.Comma
 		Stage: filepath.Join(spec.RunDir, stageDir), Layers: spec.Layers, ImageLayers: spec.Image.Layers,
 		Binds:       append(slices.Clone(spec.Image.Binds), image.Bind{Source: spec.Agent, Target: driver.AgentPath, UserOwned: true}),
 		VolumeBytes: spec.VolumeBytes, Owner: spec.Image.Owner(), Omit: []string{path.Dir(driver.AgentPath)[1:]},
-		Shares: spec.Shares, DiskBytes: spec.Limits.DiskBytes,
+		Shares: spec.Shares, DiskBytes: spec.Limits.DiskBytes, Restoring: spec.Memory != "",
 		Fixed: []string{api.WorkspaceDir}, ReadOnly: []string{path.Dir(driver.AgentPath)},
 	}
 	if spec.WorkspaceBase != "" {

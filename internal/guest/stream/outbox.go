@@ -83,6 +83,16 @@ func (o *outbox) signal(name string) {
 	})
 }
 
+// pending returns how far the input has come, its end counting as a byte, and whether signals wait.
+func (o *outbox) pending() (input int64, signals bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if input = o.inputEnd(); o.inputEnded {
+		input++
+	}
+	return input, len(o.signals) > 0
+}
+
 func (o *outbox) inputEnd() int64 { return o.inputBase + int64(o.input.Len()) }
 
 func (o *outbox) consumed(offset int64) (err error) {

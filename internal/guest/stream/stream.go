@@ -106,7 +106,9 @@ func persist(ctx context.Context, open func(context.Context) (*wire.Conn, api.At
 		case <-time.After(pause):
 		}
 		conn, attachment, err := open(ctx)
-		if !api.IsKind(err, api.Unavailable) || time.Now().After(deadline) {
+		if api.IsKind(err, api.Asleep) {
+			deadline = time.Now().Add(patience)
+		} else if !api.IsKind(err, api.Unavailable) || time.Now().After(deadline) {
 			return conn, attachment, err
 		}
 	}
@@ -148,8 +150,11 @@ func (s *session) run(ctx context.Context, conn *wire.Conn, attachment api.Attac
 		case !errors.Is(err, errBroken):
 			return nil, err
 		}
+		// Merely being attached must not undo a pause. New input or a signal does.
+		inputAtBreak, _ := s.outbox.pending()
 		conn, attachment, err = persist(ctx, func(ctx context.Context) (*wire.Conn, api.Attachment, error) {
-			return s.transport.Attach(ctx, s.id, api.AttachRequest{Mode: s.mode, Offset: s.offset})
+			input, signals := s.outbox.pending()
+			return s.transport.Attach(ctx, s.id, api.AttachRequest{Mode: s.mode, Offset: s.offset, NoWake: input == inputAtBreak && !signals})
 		})
 		if err != nil {
 			return nil, fmt.Errorf("lost the command: %w", err)

@@ -18,9 +18,6 @@ import (
 type Tunnel struct {
 	net.Conn
 	frames *Conn
-	// OnClose, if set, is called once, at the first Close.
-	OnClose func()
-	closed  sync.Once
 
 	readMu sync.Mutex
 	unread int // of the present frame
@@ -89,13 +86,7 @@ func (t *Tunnel) CloseWrite() error {
 }
 
 // Close ends both directions.
-func (t *Tunnel) Close() error {
-	err := t.frames.Close()
-	if t.OnClose != nil {
-		t.closed.Do(t.OnClose)
-	}
-	return err
-}
+func (t *Tunnel) Close() error { return t.frames.Close() }
 
 // awaitClose returns when a peer that has finished writing goes away as well.
 func (t *Tunnel) awaitClose() {

@@ -65,6 +65,7 @@ func openMounts(config serverconfig.Config, own disk.OwnFDs) ([]*mount, error) {
 	})
 	root, err := disk.OpenUnion(disk.UnionConfig{
 		Sources: sources, Binds: config.Binds, Fixed: config.Fixed, ReadOnly: config.ReadOnly, Owner: &config.Owner,
+		Restoring: config.Restoring,
 	}, quota, own)
 	if err != nil {
 		return nil, err

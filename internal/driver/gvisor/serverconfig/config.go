@@ -40,5 +40,6 @@ type Config struct {
 	Omit []string
 	// Fixed folders cannot be removed or renamed, and ReadOnly ones not changed.
 	Fixed, ReadOnly []string
+	Restoring       bool // the guest goes on from its saved memory
 	DiskBytes       int64
 }
