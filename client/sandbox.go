@@ -7,9 +7,10 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 )
 
-// Create starts a new sandbox, and returns once it can run commands.
+// Create starts a new sandbox, and returns once it can run commands. A
+// preset that the request does not define is resolved on this machine.
 func (c *Client) Create(ctx context.Context, request api.CreateRequest) (*api.Sandbox, error) {
-	return c.sandboxCall(ctx, http.MethodPost, "/v1/sandboxes", request)
+	return c.createWithPresets(ctx, request)
 }
 
 // List returns all sandboxes, newest first.

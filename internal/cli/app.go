@@ -94,7 +94,7 @@ files only when you apply them.`,
 	addGroup(root, "Work inside a sandbox", a.processCommands()...)
 	addGroup(root, "Manage sandboxes", a.sandboxCommands()...)
 	addGroup(root, "Pause, fork and snapshot", a.savingCommands()...)
-	addGroup(root, "Keys", a.secretCommand())
+	addGroup(root, "Network and keys", a.netCommand(), a.secretCommand())
 	addGroup(root, "Images and volumes", a.imageCommand(), a.volumeCommand())
 	addGroup(root, "Paddock itself", a.doctorCommand(), a.configCommand(), a.daemonCommand(), a.versionCommand())
 	root.SetHelpCommandGroupID("Paddock itself")

@@ -137,7 +137,7 @@ func sandboxFacts(s *api.Sandbox) (rows [][]string) {
 	for _, limit := range limitFacts(s) {
 		add(limit.name, limit.String())
 	}
-	return rows
+	return append(rows, networkFacts(s.Network)...)
 }
 
 func describeTime(t time.Time) string {

@@ -31,6 +31,9 @@ func (a *app) createRequest(name string, settings config.Settings) (api.CreateRe
 		request.Shares = append(request.Shares, share)
 	}
 	request.Network.Secrets, request.Network.ExposeKeys = settings.Grants(), settings.Bool(config.ExposeKeys)
+	if err := a.addRules(&request.Network, settings); err != nil {
+		return request, err
+	}
 	pairs, err := a.environment(settings)
 	request.Env = api.Texts(pairs)
 	return request, err

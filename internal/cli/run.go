@@ -19,7 +19,7 @@ import (
 const timeoutGrace = 5 * time.Second
 
 // commandKeys are the settings that apply to a command, and so to a sandbox that exists already.
-var commandKeys = []*config.Key{config.Env, config.EnvFile, config.Timeout, config.User, config.Workdir, config.ExposeKeys}
+var commandKeys = []*config.Key{config.Env, config.EnvFile, config.Timeout, config.User, config.Workdir, config.ExposeKeys, config.Allow, config.Deny}
 
 type runFlags struct {
 	sandboxFlags
@@ -34,6 +34,8 @@ type job struct {
 	sandbox *api.Sandbox
 	// wasRunning is set if --continue found the sandbox with its processes.
 	wasRunning bool
+	// continuedAt is when --continue took the sandbox up.
+	continuedAt time.Time
 }
 
 func (a *app) runSubcommand() *cobra.Command {
@@ -157,10 +159,14 @@ func (j *job) continueSandbox(ctx context.Context, settings config.Settings) (er
 	if j.sandbox, err = j.latestSandbox(ctx); err != nil {
 		return err
 	}
+	j.continuedAt = time.Now()
 	if err = j.continueSecrets(ctx, settings); err != nil {
 		return err
 	}
 	j.wasRunning = j.sandbox.State != api.Stopped && j.sandbox.State != api.Crashed
+	if err = j.continueRules(ctx, settings); err != nil {
+		return err
+	}
 	if err = j.syncSandbox(ctx, j.sandbox); err != nil && !j.wasRunning {
 		_, _ = j.client.Stop(ctx, j.sandbox.ID) // the sync's failure is the one to report
 	}

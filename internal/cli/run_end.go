@@ -13,6 +13,8 @@ type runReport struct {
 	Process string `json:"process,omitempty"` // of a detached command
 	Status  int    `json:"status"`
 	Kept    bool   `json:"kept"`
+	// Blocked lists what the network refused.
+	Blocked []api.NetBlocked `json:"blocked,omitempty"`
 }
 
 // conclude decides what becomes of the sandbox. A failure here is reported, but
@@ -21,6 +23,7 @@ func (j *job) conclude(ctx context.Context, outcome runReport) {
 	// One Ctrl-C more than the command needed should not leave a sandbox behind.
 	_, stopCatching := catchInterrupt(ctx)
 	defer func() { _ = stopCatching() }()
+	outcome.Blocked = j.reportBlocked(ctx)
 	var err error
 	if outcome.Kept, err = j.keepOrRemove(ctx); err != nil {
 		j.report(err)

@@ -97,7 +97,7 @@ func loadConfig(folder string) (*config.Config, error) {
 			return nil, err
 		}
 	}
-	return config.Load(dirs.Config, folder)
+	return definePresets(config.Load(dirs.Config, folder))
 }
 
 func currentFolder() (string, error) {

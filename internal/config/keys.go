@@ -42,7 +42,7 @@ type Key struct {
 var Keys = []*Key{
 	Image, Isolation, CPUs, Memory, Disk, PIDs, Timeout, OnTimeout, Idle, Env, EnvFile, Share, Volume,
 	Workspace, NoWorkspace, Mount, Include, Exclude, User, Workdir,
-	Secret, ExposeKeys,
+	Allow, Deny, Secret, ExposeKeys,
 }
 
 // The keys.

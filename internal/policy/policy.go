@@ -22,6 +22,7 @@ const MaxRules = 50_000
 
 const (
 	reasonUnlisted = "no rule allows "
+	reasonRequest  = reasonUnlisted + "this method and path"
 	reasonAllowed  = "a rule allows it"
 	reasonDenied   = "a rule denies it"
 	reasonBadHost  = "the host is not a valid name or address"
@@ -47,6 +48,9 @@ func (v Verdict) Event(kind api.NetKind, host string, port uint16) api.NetEvent 
 
 // Unlisted reports whether a refusal with this reason only lacks a rule that allows it.
 func Unlisted(reason string) bool { return strings.Contains(reason, reasonUnlisted) }
+
+// UnlistedRequest is Unlisted for a request to a destination where others are allowed.
+func UnlistedRequest(reason string) bool { return strings.Contains(reason, reasonRequest) }
 
 // Policy is a set of rules. It never changes, and is safe for concurrent use.
 type Policy struct {

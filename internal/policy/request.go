@@ -55,7 +55,7 @@ func (p *Policy) Request(d Destination, r Request) Verdict {
 		return verdict
 	}
 	if verdict.Rule = allow.match(methods[0], paths[0]); verdict.Rule == "" {
-		return Verdict{Reason: reasonUnlisted + "this method and path"}
+		return Verdict{Reason: reasonRequest}
 	}
 	for _, method := range methods {
 		if slices.ContainsFunc(paths, func(path []string) bool { return allow.match(method, path) == "" }) {

@@ -304,3 +304,6 @@ func (r Rule) ports(deny bool) []int {
 
 // whole reports whether the rule covers connections, and not just some requests on them.
 func (r Rule) whole() bool { return r.Method == "" && len(r.Path) == 0 }
+
+// IsMethod reports whether word is an HTTP method that a rule can name.
+func IsMethod(word string) bool { return slices.Contains(methods, strings.ToUpper(word)) }

@@ -42,6 +42,7 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 		s.scheduleRoutes(),
 		s.archiveRoutes(),
 		s.changeRoutes(),
+		s.networkRoutes(),
 		s.secretRoutes(),
 	} {
 		for pattern, route := range routes {
