@@ -228,7 +228,7 @@ func (r *Rule) readPath(path string) error {
 		}
 		for segment := range strings.SplitSeq(decoded, "/") {
 			if segment == "." || segment == ".." {
-				return errors.New("write the path without . and ..")
+				return errors.New("write the path without dot segments, such as /../")
 			}
 			if segment != "" {
 				r.Path = append(r.Path, segment)
@@ -240,6 +240,8 @@ func (r *Rule) readPath(path string) error {
 		r.Path = r.Path[:len(r.Path)-1]
 	}
 	switch {
+	case len(r.Path) == 0:
+		r.Path = nil
 	case len(r.Path) > maxRuleSegments:
 		return fmt.Errorf("a path has at most %d segments", maxRuleSegments)
 	case slices.ContainsFunc(r.Path, func(segment string) bool { return strings.Contains(segment, "**") }):
