@@ -28,6 +28,8 @@ const (
 type UnionConfig struct {
 	// Sources are the layers, topmost first, and then a plain tree of host paths.
 	Sources []layer.Source
+	// ImageLevels is how many of the lowest layers are an image's, whose hard links show.
+	ImageLevels int
 	// Binds say whose the files are in each part of that tree.
 	Binds []image.Bind
 	// Owner, if set, takes the default user's place as the owner of binds.
@@ -40,10 +42,12 @@ type UnionConfig struct {
 
 // union is a stack of layers, with changes copied up into the top one.
 type union struct {
-	quota   *Quota
-	own     OwnFDs
-	topPath string
-	owner   image.Account
+	quota       *Quota
+	own         OwnFDs
+	topPath     string
+	root        *unionNode
+	imageLevels int
+	owner       image.Account
 
 	// io is held shared across reads, writes and syncs, and alone by Pin. It comes before mu.
 	io sync.RWMutex
@@ -58,6 +62,7 @@ type union struct {
 	orphans map[*unionNode]struct{} // removed, and still referred to
 	origins map[uint64]uint64       // a copy's host inode to the number the guest knows
 	flush   flushState
+	links   map[int]map[uint64][][]string // by height and host inode, the paths of an image's linked files
 }
 
 // unionNode is one name in a union.
@@ -88,6 +93,7 @@ type unionNode struct {
 	lentLower bool
 	// lent is set once it has been given any descriptor, and lentWritable one that can write.
 	lent, lentWritable bool
+	unprivileged       bool // known to have no capability
 }
 
 // OpenUnion returns the root of a layered disk, and charges quota for what the
@@ -100,6 +106,7 @@ func OpenUnion(config UnionConfig, quota *Quota, own OwnFDs) (Node, error) {
 	fs := &union{
 		quota: quota, own: own, topPath: config.Sources[top].Path, orphans: map[*unionNode]struct{}{}, bottom: len(config.Sources) - 1,
 		open: map[*unionNode]struct{}{}, origins: map[uint64]uint64{}, owner: image.Image{Account: config.Owner}.Owner(),
+		imageLevels: config.ImageLevels, links: map[int]map[uint64][][]string{},
 	}
 	openWork := layer.ResetWorkDir
 	if config.Restoring {
@@ -113,10 +120,11 @@ func OpenUnion(config UnionConfig, quota *Quota, own OwnFDs) (Node, error) {
 		dir.Close()
 		return nil, fmt.Errorf("measuring the disk: %w", err)
 	}
-	return &unionNode{
+	fs.root = &unionNode{
 		fs: fs, refs: 1, rule: unionRules(config), marks: fixed, dir: dir, fd: -1,
 		attr: layer.Attr{Mode: unix.S_IFDIR | 0o755}, ino: lowerInoBit,
-	}, nil
+	}
+	return fs.root, nil
 }
 
 func unionRules(config UnionConfig) *rule {
@@ -339,6 +347,9 @@ func (n *unionNode) inoOf(entry layer.Entry) uint64 {
 	if child := n.children[entry.Name]; child != nil {
 		return child.ino
 	}
+	if entry.IsRegular() && n.fs.isLinked(entry.Level, &entry.Host) {
+		return linkedIno(&entry.Host)
+	}
 	if entry.Level != top {
 		// The height tells a file from the one that had its name before a Pin.
 		height := uint64(n.fs.bottom - entry.Level)
@@ -380,7 +391,7 @@ func (n *unionNode) statOf(st *unix.Stat_t) Stat {
 	if n.level != top {
 		// Bases share files by hard links, which must not show.
 		stat.Atime, stat.Ctime = stat.Mtime, stat.Mtime
-		if !n.attr.IsDir() {
+		if !n.attr.IsDir() && !n.fs.isLinked(n.level, st) {
 			stat.Links = 1
 		}
 	}

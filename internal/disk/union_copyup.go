@@ -51,11 +51,18 @@ func (n *unionNode) copyUp(withContent bool) error {
 	if !withContent && !n.lentWritable || !n.attr.IsRegular() {
 		st.Size = 0
 	}
+	if n.attr.IsRegular() && n.fs.isLinked(n.level, &st) {
+		return n.copyUpLinked(&st)
+	}
+	return n.copyUpAlone(&st)
+}
+
+func (n *unionNode) copyUpAlone(st *unix.Stat_t) error {
 	cost := BlockSize + dataCost(st.Size)
 	if err := n.fs.quota.reserve(cost); err != nil {
 		return err
 	}
-	err := n.putCopy(n.attr, &st)
+	err := n.putCopy(n.attr, st)
 	if err != nil {
 		n.fs.quota.add(-cost)
 	}
@@ -77,6 +84,9 @@ func (n *unionNode) putCopy(attr layer.Attr, st *unix.Stat_t) (err error) {
 	var copied unix.Stat_t
 	if attr.IsRegular() && st.Size > 0 {
 		err = n.copyContent(fd, st.Size)
+	}
+	if err == nil {
+		err = n.copyXattrs(fd)
 	}
 	if err == nil {
 		err = n.fs.own.setTimes(fd, []unix.Timespec{st.Atim, st.Mtim})

@@ -79,6 +79,9 @@ func (n *unionNode) Open(flags int) (int, error) {
 	if err := n.copyUp(!truncating); err != nil {
 		return NotLent, err
 	}
+	if err := n.dropCapability(); err != nil {
+		return NotLent, err
+	}
 	if truncating {
 		if err := n.truncate(0); err != nil {
 			return NotLent, err
@@ -160,7 +163,10 @@ func (n *unionNode) prepareWrite() error {
 	if err := n.requireRegular(); err != nil {
 		return err
 	}
-	return n.copyUp(true)
+	if err := n.copyUp(true); err != nil {
+		return err
+	}
+	return n.dropCapability()
 }
 
 func (n *unionNode) Extend(size int64) error {

@@ -72,6 +72,13 @@ func (d *Dir) mergeEntry(entry Entry, to int) error {
 		return err
 	}
 	defer func() { _ = unix.Close(fd) }()
+	xattrs, err := d.Xattrs(entry)
+	if err == nil && len(xattrs) > 0 {
+		err = SetXattrs(fd, xattrs)
+	}
+	if err != nil {
+		return err
+	}
 	if !reachesBottom {
 		if err := SetOpaque(fd); err != nil {
 			return err

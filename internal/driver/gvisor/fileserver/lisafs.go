@@ -32,15 +32,14 @@ func (m *mount) Mount(conn *lisafs.Connection, _ *lisafs.Node) (*lisafs.ControlF
 
 func (*mount) MaxMessageSize() uint32 { return lisafs.MaxMessageSize() }
 
-// SupportedMessages leaves out extended attributes, so the kernel refuses them
-// without asking. Sockets and pipes are refused here, and then live in the kernel.
-func (*mount) SupportedMessages() []lisafs.MID {
-	return []lisafs.MID{
+// SupportedMessages has those for sockets and pipes, which are refused here, and then live in the kernel.
+func (m *mount) SupportedMessages() []lisafs.MID {
+	return append(m.xattrMessages(),
 		lisafs.Mount, lisafs.Channel, lisafs.FStat, lisafs.SetStat, lisafs.Walk, lisafs.WalkStat,
 		lisafs.OpenAt, lisafs.OpenCreateAt, lisafs.Close, lisafs.FSync, lisafs.PWrite, lisafs.PRead,
 		lisafs.MkdirAt, lisafs.MknodAt, lisafs.SymlinkAt, lisafs.LinkAt, lisafs.FStatFS, lisafs.FAllocate,
 		lisafs.ReadLinkAt, lisafs.UnlinkAt, lisafs.RenameAt, lisafs.RenameAt2, lisafs.Getdents64, lisafs.BindAt,
-	}
+	)
 }
 
 // file is the kernel's reference to a node.
@@ -294,7 +293,7 @@ func (o *openFile) Getdent64(limit uint32, rewind bool, record func(lisafs.Diren
 	return nil
 }
 
-// unsupported refuses what would reach the host's sockets or extended attributes.
+// unsupported refuses what would reach the host's sockets.
 type unsupported struct{}
 
 func (unsupported) Connect(uint32) (int, error) { return -1, unix.EPERM }
@@ -310,11 +309,3 @@ func (unsupported) ConnectWithGroups(uint32, lisafs.UID, lisafs.GID, []lisafs.GI
 func (unsupported) BindAt(string, uint32, linux.FileMode, lisafs.UID, lisafs.GID) (*lisafs.ControlFD, lisafs.Statx, *lisafs.BoundSocketFD, int, error) {
 	return nil, lisafs.Statx{}, nil, -1, unix.EPERM
 }
-
-func (unsupported) GetXattr(string, uint32, func(uint32) []byte) (uint16, error) {
-	return 0, unix.EOPNOTSUPP
-}
-
-func (unsupported) SetXattr(string, string, uint32) error        { return unix.EOPNOTSUPP }
-func (unsupported) ListXattr(uint64) (lisafs.StringArray, error) { return nil, unix.EOPNOTSUPP }
-func (unsupported) RemoveXattr(string) error                     { return unix.EOPNOTSUPP }

@@ -65,7 +65,8 @@ func openMounts(config serverconfig.Config, own disk.OwnFDs) ([]*mount, error) {
 	})
 	root, err := disk.OpenUnion(disk.UnionConfig{
 		Sources: sources, Binds: config.Binds, Fixed: config.Fixed, ReadOnly: config.ReadOnly, Owner: &config.Owner,
-		Restoring: config.Restoring,
+		Restoring:   config.Restoring,
+		ImageLevels: len(config.ImageLayers),
 	}, quota, own)
 	if err != nil {
 		return nil, err
