@@ -42,6 +42,8 @@ type record struct {
 	// Created is set once the first start has succeeded. Until then no one has
 	// been given the sandbox, and it holds nothing to keep.
 	Created bool `json:"created"`
+	// Scratch marks a sandbox that serves one call of the daemon, and is of no use to the next.
+	Scratch bool `json:"scratch,omitempty"`
 
 	Isolation string      `json:"isolation"`
 	ImageName string      `json:"image_name"`

@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/image"
 	"github.com/paddock-sandbox/paddock/internal/image/hostimage"
 	"github.com/paddock-sandbox/paddock/internal/image/imagestore"
+	"github.com/paddock-sandbox/paddock/internal/image/recipe"
 	"github.com/paddock-sandbox/paddock/internal/image/registry"
 	"github.com/paddock-sandbox/paddock/internal/volume"
 )
@@ -26,6 +27,14 @@ func (m *Manager) openStores() (err error) {
 		return err
 	}
 	m.Images.Users, m.Volumes.Users = m.imageUsers, m.volumeUsers
+	m.Images.CheckName = m.checkImageName
+	return nil
+}
+
+func (m *Manager) checkImageName(name string) error {
+	if m.findSnapshot(name) != nil {
+		return api.Errorf(api.Conflict, "there is already a snapshot named %q", name).WithHint("Choose another name: --image takes both.")
+	}
 	return nil
 }
 
@@ -45,13 +54,21 @@ func (m *Manager) Registry() *registry.Client {
 // ImageOrigin says whether a sandbox could start from ref now, and where a pull would go.
 func (m *Manager) ImageOrigin(ref string) api.ImageOrigin {
 	origin := api.ImageOrigin{Present: ref == api.HostImage || m.Images.Has(ref) || m.findSnapshot(ref) != nil}
+	if r := recipe.Find(ref); r != nil {
+		if ref = m.recipeSource(r); ref == fromApt {
+			return origin
+		}
+	}
 	origin.Registry, _ = m.Registry().Host(ref) // a pull says what is wrong with the name
 	return origin
 }
 
-// PullImage fetches an image, for the caller to release. Progress may be nil.
+// PullImage fetches an image, or makes a built-in one, for the caller to release. Progress may be nil.
 func (m *Manager) PullImage(ctx context.Context, request api.PullRequest, progress func(api.ImageProgress)) (*imagestore.Image, error) {
 	ref := request.Ref
+	if r := recipe.Find(ref); r != nil && (!request.IfMissing || !m.Images.Has(ref)) {
+		return m.makeBuiltIn(ctx, r, request, progress)
+	}
 	if request.IfMissing {
 		img, err := m.Images.Get(ref)
 		if !api.IsKind(err, api.NotFound) || imagestore.IsDigest(ref) {

@@ -4,6 +4,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"io"
 	"path"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/image/imagestore"
 	"github.com/paddock-sandbox/paddock/internal/image/layertar"
 	"github.com/paddock-sandbox/paddock/internal/layer"
@@ -21,11 +23,22 @@ import (
 // DiskImage stores a sandbox's disk as an image: its own image, with one more
 // layer. Shares, volumes and the sandbox's variables are no part of it. Unless
 // the image is given a name, it goes when the caller releases it.
-func (m *Manager) DiskImage(ctx context.Context, ref string) (img *imagestore.Image, err error) {
-	_, err = m.withOp(ctx, ref, func(b *box) (err error) {
-		img, err = m.diskImage(ctx, b)
-		return err
-	})
+func (m *Manager) DiskImage(ctx context.Context, ref string) (*imagestore.Image, error) {
+	b, err := m.find(ref)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.acquire(ctx, b.files); err != nil {
+		return nil, err
+	}
+	defer b.files.unlock()
+	holder := "export-" + b.id
+	defer func() { _ = m.Layers.Hold(holder) }() // what it fails to free, prune will
+	rec, err := m.pinForImage(ctx, b, holder)
+	if err != nil {
+		return nil, err
+	}
+	img, err := m.diskImage(ctx, b, rec)
 	if err != nil {
 		return nil, err
 	}
@@ -37,12 +50,26 @@ func (m *Manager) DiskImage(ctx context.Context, ref string) (img *imagestore.Im
 	return img, nil
 }
 
-func (m *Manager) diskImage(ctx context.Context, b *box) (*imagestore.Image, error) {
-	rec := b.snapshot()
-	if rec.Image.Digest == "" {
-		return nil, api.Errorf(api.Unsupported, "sandbox %s runs on this machine's own programs, which are not an image", b.ref()).
+// pinForImage fixes the sandbox's files as they are at one moment, and lets it go on.
+func (m *Manager) pinForImage(ctx context.Context, b *box, holder string) (rec record, err error) {
+	if err := b.acquire(ctx, b.op); err != nil {
+		return rec, err
+	}
+	defer b.op.unlock()
+	if m.noticeCrash(ctx, b); b.snapshot().Image.Digest == "" {
+		return rec, api.Errorf(api.Unsupported, "sandbox %s runs on this machine's own programs, which are not an image", b.ref()).
 			WithHint("Take files out with `paddock cp`, or move it first with `paddock image switch %s IMAGE`.", b.ref())
 	}
+	if r := b.currentRun(); r != nil {
+		err = r.whileFrozen(ctx, func(saver driver.Saver) (bool, error) { return false, m.pin(ctx, b, saver) })
+	} else {
+		err = m.pin(ctx, b, nil)
+	}
+	rec = b.snapshot()
+	return rec, errors.Join(err, m.Layers.Hold(holder, rec.Pinned...))
+}
+
+func (m *Manager) diskImage(ctx context.Context, b *box, rec record) (*imagestore.Image, error) {
 	parent, err := m.Images.Get(rec.Image.Digest)
 	if err != nil {
 		return nil, err
@@ -67,7 +94,7 @@ func ownSources(dirs []string) (sources []layer.Source) {
 }
 
 func (m *Manager) packDisk(out io.Writer, b *box, rec record, parent *imagestore.Image) error {
-	own := ownSources(m.layerDirs(b, rec))
+	own := ownSources(m.Layers.Dirs(rec.Pinned))
 	packer := layertar.NewPacker(out)
 	packer.Skip = func(at string, entry layer.Entry) bool {
 		_, ours := imagestore.NetworkFiles[at]

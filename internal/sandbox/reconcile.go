@@ -79,7 +79,7 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 
 func (m *Manager) reconcile(ctx context.Context, b *box) error {
 	rec := b.snapshot()
-	if rec.State == api.Removing || !rec.Created {
+	if rec.State == api.Removing || !rec.Created || rec.Scratch {
 		return m.destroy(ctx, b)
 	}
 	var err error

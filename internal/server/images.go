@@ -30,12 +30,13 @@ func (s *Server) imageRoutes() map[string]handler {
 		"GET /v1/images/{ref}/origin": func(w http.ResponseWriter, r *http.Request) error {
 			return writeJSON(w, http.StatusOK, s.sandboxes.ImageOrigin(r.PathValue("ref")))
 		},
-		"DELETE /v1/images/{ref}": removalRoute(images.Remove),
-		"POST /v1/images/pull":    s.pullImage,
-		"POST /v1/images/push":    s.pushImage,
-		"POST /v1/images/import":  s.importImages,
-		"POST /v1/images/export":  s.exportImage,
-		"POST /v1/images/tag":     s.tagImage,
+		"DELETE /v1/images/{ref}":        removalRoute(images.Remove),
+		"POST /v1/images/pull":           s.pullImage,
+		"POST /v1/images/push":           s.pushImage,
+		"POST /v1/images/import":         s.importImages,
+		"POST /v1/images/export":         s.exportImage,
+		"POST /v1/images/tag":            s.tagImage,
+		"POST /v1/sandboxes/{ref}/image": s.switchImage,
 	}
 }
 
@@ -192,4 +193,16 @@ func (s *Server) tagImage(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return s.describeImage(w, img.Digest)
+}
+
+func (s *Server) switchImage(w http.ResponseWriter, r *http.Request) error {
+	var request api.SwitchImageRequest
+	if err := readJSON(w, r, &request); err != nil {
+		return err
+	}
+	sandbox, err := s.sandboxes.SwitchImage(r.Context(), r.PathValue("ref"), request)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusOK, sandbox)
 }

@@ -68,6 +68,10 @@ func (w AgentWriter) run(ctx context.Context, argv []string) (complaint string, 
 	if err != nil || exit.Status == 0 {
 		return "", err
 	}
+	if exit.Status == api.StatusNotFound {
+		return "", api.Errorf(api.Unsupported, "files cannot be deleted in the sandbox: its image has no %s", argv[0]).
+			WithHint("Use a new sandbox, or an image that has one.")
+	}
 	return strings.TrimSpace(argv[0] + " failed: " + exit.Reason + string(stderr)), nil
 }
 

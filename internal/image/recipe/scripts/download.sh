@@ -1,0 +1,2 @@
+apt-get update
+apt-get install --yes --no-install-recommends -o Dpkg::Use-Pty=0 "$@"
