@@ -38,7 +38,7 @@ test: test-deps build
 	scripts/test.sh
 
 test-deps:
-	@scripts/need.sh git gcc sudo tmux vim python3 curl ps:procps /usr/include/stdio.h:libc6-dev
+	@scripts/need.sh git gcc sudo tmux vim python3 curl ps:procps umoci skopeo /usr/share/doc/busybox-static:busybox-static /usr/include/stdio.h:libc6-dev
 
 lint: $(LINT)
 	go vet -trimpath ./...
