@@ -8,6 +8,8 @@ type NetworkChange struct {
 	Deny        []string `json:"deny,omitempty"`
 	RemoveAllow []string `json:"remove_allow,omitempty"`
 	RemoveDeny  []string `json:"remove_deny,omitempty"`
+	// ExposeKeys sets the Network's field of that name.
+	ExposeKeys bool `json:"expose_keys,omitempty"`
 	// Presets says what the presets in Allow and Deny mean, as in Network.
 	Presets map[string]Preset `json:"presets,omitempty"`
 }

@@ -40,15 +40,18 @@ func (a *app) netCommand() *cobra.Command {
 }
 
 func (a *app) netAllowCommand() *cobra.Command {
-	return &cobra.Command{
+	var exposeKeys bool
+	cmd := &cobra.Command{
 		Use:     "allow ID RULE...",
 		Short:   "Let a sandbox reach more, from now on",
 		Example: "  paddock net allow dev example.com 'GET api.example.com/v1' @pypi",
 		Args:    cobra.MinimumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.changeRules(cmd.Context(), args[0], api.NetworkChange{Allow: joinMethods(args[1:])})
+			return a.changeRules(cmd.Context(), args[0], api.NetworkChange{Allow: joinMethods(args[1:]), ExposeKeys: exposeKeys})
 		},
 	}
+	cmd.Flags().BoolVar(&exposeKeys, config.ExposeKeys.Name, false, config.ExposeKeys.Usage)
+	return cmd
 }
 
 func (a *app) netDenyCommand() *cobra.Command {

@@ -23,6 +23,7 @@ func Edit(network *api.Network, change api.NetworkChange) error {
 	maps.Copy(known, network.Presets)
 	maps.Copy(known, change.Presets)
 	network.Allow, network.Deny, network.Presets = allow, deny, nil
+	network.ExposeKeys = network.ExposeKeys || change.ExposeKeys
 	for _, name := range PresetNames(allow, deny) {
 		if preset, ok := known[name]; ok {
 			if network.Presets == nil {
