@@ -23,8 +23,6 @@ type activeRun struct {
 	output    tail.Buffer
 	abandon   context.CancelFunc
 	nudged    chan struct{}
-	// release lets the sandbox go idle again.
-	release func()
 }
 
 func (r *activeRun) log() api.ScheduleLog {
@@ -34,6 +32,9 @@ func (r *activeRun) log() api.ScheduleLog {
 
 // nudge wakes the sandbox if the run is paused with it.
 func (r *activeRun) nudge() {
+	if sandbox, err := r.sandboxes.Inspect(r.sandbox); err != nil || sandbox.State != api.Paused {
+		return
+	}
 	select {
 	case r.nudged <- struct{}{}:
 	default:
@@ -45,7 +46,7 @@ func (s *Scheduler) supervise(schedule api.Schedule, run api.ScheduleRun, isNew 
 	ctx, abandon := context.WithCancel(s.alive)
 	r := &activeRun{
 		ScheduleRun: run, sandboxes: s.sandboxes, sandbox: schedule.Sandbox, output: tail.Buffer{Limit: keptOutputBytes},
-		abandon: abandon, nudged: make(chan struct{}), release: func() {},
+		abandon: abandon, nudged: make(chan struct{}, 1),
 	}
 	s.active[schedule.ID] = r
 	s.workers.Go(func() {
@@ -58,7 +59,6 @@ func (s *Scheduler) supervise(schedule api.Schedule, run api.ScheduleRun, isNew 
 		if err == nil {
 			exit, err = r.await(ctx)
 		}
-		r.release()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.active[schedule.ID] == r {
@@ -93,7 +93,7 @@ func (r *activeRun) start(ctx context.Context, schedule api.Schedule) error {
 	if err != nil {
 		return err
 	}
-	r.release = release
+	defer release()
 	_, err = agent.Start(ctx, api.Command{
 		ID: r.Process, Argv: schedule.Argv, Env: schedule.Env, User: schedule.User, Workdir: schedule.Workdir, TimeoutMS: schedule.TimeoutMS,
 	})
@@ -119,29 +119,26 @@ type follower struct {
 }
 
 func (f follower) Attach(ctx context.Context, id string, request api.AttachRequest) (*wire.Conn, api.Attachment, error) {
-	r := f.run
-	r.release()
-	r.release = func() {}
-	r.sitOutPause(ctx)
-	agent, release, err := r.sandboxes.RunningAgent(ctx, r.sandbox)
+	agent, release, err := f.run.awaitAgent(ctx)
 	if err != nil {
 		return nil, api.Attachment{}, err
 	}
-	r.release = release
+	defer release()
 	return agent.Transport().Attach(ctx, id, request)
 }
 
-// sitOutPause keeps a run from undoing a pause that the user asked for, until the next firing.
-func (r *activeRun) sitOutPause(ctx context.Context) {
+// awaitAgent keeps a run from undoing a pause that the user asked for, until the next firing.
+func (r *activeRun) awaitAgent(ctx context.Context) (*guestclient.Client, func(), error) {
 	for {
-		if sandbox, err := r.sandboxes.Inspect(r.sandbox); err != nil || sandbox.State != "paused" {
-			return
+		agent, release, err := r.sandboxes.AwakeAgent(ctx, r.sandbox)
+		if !api.IsKind(err, api.Asleep) {
+			return agent, release, err
 		}
 		select {
 		case <-ctx.Done():
-			return
+			return nil, nil, ctx.Err()
 		case <-r.nudged:
-			return
+			return r.sandboxes.RunningAgent(ctx, r.sandbox)
 		case <-time.After(pausedPoll):
 		}
 	}

@@ -34,6 +34,7 @@ type Sandboxes interface {
 	Inspect(ref string) (api.Sandbox, error)
 	Agent(ctx context.Context, ref string) (*guestclient.Client, func(), error)
 	RunningAgent(ctx context.Context, ref string) (*guestclient.Client, func(), error)
+	AwakeAgent(ctx context.Context, ref string) (*guestclient.Client, func(), error)
 }
 
 // Scheduler owns all schedules of one installation.
@@ -48,7 +49,7 @@ type Scheduler struct {
 	workers sync.WaitGroup
 	changed chan struct{}
 
-	// mu is held across calls to the store, and never to a sandbox.
+	// mu is held across calls to the store, and never to a guest.
 	mu     sync.Mutex
 	active map[string]*activeRun // by schedule id
 }

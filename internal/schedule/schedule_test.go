@@ -24,10 +24,11 @@ import (
 // real agent whose commands are children of the test.
 type rig struct {
 	*Scheduler
-	t     *testing.T
-	dir   string
-	clock atomic.Int64
-	agent atomic.Pointer[guestclient.Client]
+	t      *testing.T
+	dir    string
+	clock  atomic.Int64
+	paused atomic.Bool
+	agent  atomic.Pointer[guestclient.Client]
 }
 
 func newRig(t *testing.T) *rig {
@@ -60,15 +61,26 @@ func (r *rig) open(db *store.Store) {
 }
 
 func (r *rig) Inspect(string) (api.Sandbox, error) {
+	if r.paused.Load() {
+		return api.Sandbox{ID: "box", State: api.Paused}, nil
+	}
 	return api.Sandbox{ID: "box", State: api.Running}, nil
 }
 
 func (r *rig) Agent(context.Context, string) (*guestclient.Client, func(), error) {
+	r.paused.Store(false)
 	return r.agent.Load(), func() {}, nil
 }
 
 func (r *rig) RunningAgent(ctx context.Context, ref string) (*guestclient.Client, func(), error) {
 	return r.Agent(ctx, ref)
+}
+
+func (r *rig) AwakeAgent(context.Context, string) (*guestclient.Client, func(), error) {
+	if r.paused.Load() {
+		return nil, nil, api.Errorf(api.Asleep, "paused")
+	}
+	return r.agent.Load(), func() {}, nil
 }
 
 func (r *rig) must(err error) {
@@ -162,6 +174,19 @@ func TestARunOutlivesTheDaemonAndIsNotOverlapped(t *testing.T) {
 	if log, err := r.Log(t.Context(), "job", 1); err != nil || log.Output != "before\nafter\n" {
 		t.Errorf("got %+v, %v", log, err)
 	}
+}
+
+func TestTheNextFiringWakesAPausedRun(t *testing.T) {
+	r := newRig(t)
+	r.add(untilTold, "")
+	r.tick("01:00")
+	r.want("01:00 running+0", 1)
+	r.Close()
+	r.paused.Store(true)
+	r.open(r.store)
+	r.tell()
+	r.tick("02:00")
+	r.want("02:00 skipped+0, 01:00 succeeded+0", 1)
 }
 
 func TestALostRunIsNotStartedAgain(t *testing.T) {
