@@ -61,6 +61,9 @@ You can apply again as the work goes on.`,
   paddock apply --branch agent     # the sandbox's commits, as a new git branch`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			target, err := a.findTarget(cmd, args)
+			if err == nil {
+				err = needFolder(target.Sandbox)
+			}
 			if err != nil {
 				return err
 			}

@@ -51,7 +51,7 @@ func (a *app) printSandboxes(sandboxes []api.Sandbox, quiet bool) error {
 	for _, s := range sandboxes {
 		row := []string{s.ID, cmp.Or(s.Name, "-"), string(s.State), s.Isolation, s.Image, humanize.Time(s.CreatedAt), "-"}
 		if s.Workspace != nil {
-			row[len(row)-1] = string(s.Workspace.Folder)
+			row[len(row)-1] = cmp.Or(string(s.Workspace.Folder), "(imported)")
 		}
 		if quiet {
 			row = row[:1]
@@ -120,7 +120,7 @@ func sandboxFacts(s *api.Sandbox) (rows [][]string) {
 		add("Idle", fmt.Sprintf("pauses after %s", time.Duration(s.IdleMS)*time.Millisecond))
 	}
 	if s.Workspace != nil && s.Workspace.Base != "" {
-		add("Workspace", "a copy of "+string(s.Workspace.Folder))
+		add("Workspace", "a copy of "+cmp.Or(string(s.Workspace.Folder), "a folder elsewhere, which was imported"))
 	} else if s.Workspace != nil {
 		add("Workspace", "the live folder "+string(s.Workspace.Folder))
 	}

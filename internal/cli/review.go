@@ -109,6 +109,9 @@ func (a *app) findTarget(cmd *cobra.Command, args []string) (target reviewTarget
 		}
 		target.paths = append(target.paths, api.Text(name))
 	}
+	if needFolder(target.Sandbox) != nil {
+		return target, nil
+	}
 	return target, a.recoverApplies(ctx, target.folder())
 }
 

@@ -103,6 +103,7 @@ Start from the snapshot with --image NAME, or return to it with "paddock rollbac
 		},
 	}
 	cmd.Flags().BoolVar(&request.FilesOnly, "files-only", false, "leave out the memory and processes")
+	cmd.AddCommand(a.snapshotExportCommand(), a.snapshotImportCommand())
 	cmd.AddCommand(&cobra.Command{
 		Use: "ls", Aliases: []string{"list"}, Short: "List snapshots, newest first", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.listSnapshots(cmd.Context()) },

@@ -68,6 +68,9 @@ func (a *app) syncSandbox(ctx context.Context, sandbox *api.Sandbox) error {
 
 // syncWith returns a result whenever the daemon gave one, even with an error.
 func (a *app) syncWith(ctx context.Context, sandbox *api.Sandbox, resolution api.Resolution) (*api.SyncResult, error) {
+	if err := needFolder(sandbox); err != nil {
+		return nil, err
+	}
 	if err := a.recoverApplies(ctx, string(sandbox.Workspace.Folder)); err != nil {
 		return nil, err
 	}

@@ -128,3 +128,27 @@ func TestPort(t *testing.T) {
 	}
 	p.Wait().WantStatus(1).WantInStderr("has been removed")
 }
+
+func TestPortWakesASandboxAndKeepsItAwake(t *testing.T) {
+	e := New(t)
+	id := e.Create("--idle", "400ms")
+	startEchoServers(t, e, id)
+	_, addresses := forwardPorts(t, e, id, "0:7001")
+	isPaused := func(ref string) func() bool { return func() bool { return e.Inspect(ref).State == api.Paused } }
+	WaitFor(t, "the idle pause", isPaused(id))
+	conn := dialLocal(t, e, addresses[0])
+	wantEcho(t, conn)
+
+	// A sandbox that began later and has no connection shows that the idle time has passed.
+	WaitFor(t, "the control's pause", isPaused(e.Create("--idle", "800ms")))
+	if state := e.Inspect(id).State; state != api.Running {
+		t.Fatalf("with a connection open, it is %s", state)
+	}
+	e.Must("pause", id)
+	wantReset(t, conn)
+
+	conn = dialLocal(t, e, addresses[0])
+	wantEcho(t, conn)
+	conn.Close()
+	WaitFor(t, "the idle pause after the last connection", isPaused(id))
+}

@@ -54,3 +54,21 @@ func TestSchedule(t *testing.T) {
 	e.Must("rm", "box")
 	e.Run("schedule", "ls", "--json").WantStdout("[]\n")
 }
+
+func TestScheduleAndPause(t *testing.T) {
+	e := New(t)
+	e.Create("--name", "box")
+	e.Must("schedule", "add", "--name", "job", "box", "0 0 29 2 *", "--", "sh", "-c", "echo in; until [ -e go ]; do sleep 0.05; done; echo out")
+	e.Run("schedule", "ls", "--json", strings.TrimSpace(e.Must("fork", "box"))).WantStdout("[]\n")
+	e.Must("pause", "box")
+	e.Must("schedule", "run", "--detach", "job")
+	WaitFor(t, "the run to wake it", func() bool { return e.Must("schedule", "logs", "job") == "in\n" })
+	e.Must("pause", "box")
+	e.Run("schedule", "results", "job").WantInStdout("running")
+	if state := e.Inspect("box").State; state != api.Paused {
+		t.Errorf("the run undid the pause: it is %s", state)
+	}
+	inBox(e, "touch go")
+	WaitFor(t, "the result", func() bool { return strings.Contains(e.Must("schedule", "results", "job"), "succeeded") })
+	e.Run("schedule", "logs", "job").WantStdout("in\nout\n")
+}

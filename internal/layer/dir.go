@@ -206,7 +206,7 @@ func (d *Dir) descend(name string) (child *Dir, reachesBottom bool, err error) {
 			return nil, false, err
 		}
 		child.fds[level] = fd
-		if !d.sources[level].Plain && isOpaque(fd) {
+		if !d.sources[level].Plain && IsOpaque(fd) {
 			return child, false, nil
 		}
 	}

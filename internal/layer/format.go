@@ -160,7 +160,8 @@ func SetOpaque(fd int) error {
 	return unix.Fsetxattr(fd, opaqueName, []byte("y"), 0)
 }
 
-func isOpaque(fd int) bool {
+// IsOpaque reports whether the open folder fd hides the folders below it.
+func IsOpaque(fd int) bool {
 	var buf [1]byte
 	n, err := unix.Fgetxattr(fd, opaqueName, buf[:])
 	return err == nil && n == 1 && buf[0] == 'y'

@@ -34,6 +34,8 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 		s.daemonRoutes(),
 		s.sandboxRoutes(),
 		s.snapshotRoutes(),
+		s.snapshotFileRoutes(),
+		s.pruneRoutes(),
 		s.baseRoutes(),
 		s.imageRoutes(),
 		s.volumeRoutes(),

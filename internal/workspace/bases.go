@@ -186,7 +186,7 @@ func (b *Bases) retireUnneeded() (doomed []string, err error) {
 	for _, id := range b.newestFirst() {
 		base := b.bases[id]
 		project, _, _ := strings.Cut(id, "-")
-		if !base.suspect && !projects[project] && len(projects) < keptProjects {
+		if !base.suspect && project != importedKey && !projects[project] && len(projects) < keptProjects {
 			projects[project] = true
 			continue
 		}

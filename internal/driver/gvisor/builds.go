@@ -76,30 +76,35 @@ func (d Driver) buildForSave(spec driver.Spec, installed build) (build, error) {
 
 var keeping sync.Mutex
 
+// partialBuild is the folder of a build that is being kept or removed.
+const partialBuild = ".partial"
+
 // keepBuild copies the programs from the running processes, since an upgrade may
 // have replaced the installed ones.
 func (g *guest) keepBuild() error {
+	return keep(g.builds, build{
+		id: g.build, kernel: fmt.Sprintf("/proc/%d/exe", g.kernel.PID), server: fmt.Sprintf("/proc/%d/exe", g.server.PID),
+		agent: fmt.Sprintf("/proc/%d/root%s%s", g.server.PID, serverconfig.HostTree, driver.AgentPath),
+	})
+}
+
+func keep(builds string, from build) error {
 	keeping.Lock()
 	defer keeping.Unlock()
-	if _, err := os.Stat(filepath.Join(g.builds, g.build)); err == nil {
+	if _, err := os.Stat(filepath.Join(builds, from.id)); err == nil {
 		return nil
 	}
-	running := build{
-		kernel: fmt.Sprintf("/proc/%d/exe", g.kernel.PID), server: fmt.Sprintf("/proc/%d/exe", g.server.PID),
-		agent: fmt.Sprintf("/proc/%d/root%s%s", g.server.PID, serverconfig.HostTree, driver.AgentPath),
-	}
-	const partial = ".partial"
-	scratch := filepath.Join(g.builds, partial)
+	scratch := filepath.Join(builds, partialBuild)
 	if err := errors.Join(os.RemoveAll(scratch), os.MkdirAll(scratch, 0o700)); err != nil {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	for i, to := range keptBuild(g.builds, partial).programs() {
-		if err := copyProgram(running.programs()[i], to); err != nil {
+	for i, to := range keptBuild(builds, partialBuild).programs() {
+		if err := copyProgram(from.programs()[i], to); err != nil {
 			return fmt.Errorf("keeping the programs that the save needs: %w", err)
 		}
 	}
-	return os.Rename(scratch, filepath.Join(g.builds, g.build))
+	return os.Rename(scratch, filepath.Join(builds, from.id))
 }
 
 func copyProgram(from, to string) error {

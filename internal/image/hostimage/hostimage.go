@@ -35,6 +35,8 @@ var remembered = struct {
 // Build returns the image for a caller with the given tools, which may be nil.
 // Its layer is a folder below cacheDir that never changes afterwards.
 func Build(cacheDir string, tools *api.HostTools) (image.Image, error) {
+	building.RLock()
+	defer building.RUnlock()
 	cacheDir, err := filepath.Abs(cacheDir)
 	if err != nil {
 		return image.Image{}, err
@@ -57,6 +59,7 @@ func Build(cacheDir string, tools *api.HostTools) (image.Image, error) {
 		remember(string(request), last)
 	}
 	img := last.image
+	handedOut.Store(img.Layers[0], true)
 	return image.Image{Layers: slices.Clone(img.Layers), Binds: slices.Clone(img.Binds), Env: slices.Clone(img.Env)}, nil
 }
 
