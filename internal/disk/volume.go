@@ -171,11 +171,9 @@ func measureSubtree(dirfd int, name string, depth int, linked map[uint64]bool) i
 	return measureTree(fd, depth, linked)
 }
 
-// isVolume reports whether writes to the node's files can be kept to ourselves,
-// and so refused in time. In other shares they cost too much speed.
 func (n *shareNode) isVolume() bool { return n.share.quota.pool != nil }
 
-// payFor is called before a write that ends at the given offset.
+// payFor refuses a write to a volume that would end past the limit. Other shares lend, and are watched.
 func (n *shareNode) payFor(fd int, end int64) error {
 	q := n.share.quota
 	if !n.isVolume() {
