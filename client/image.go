@@ -2,16 +2,23 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/paddock-sandbox/paddock/api"
 )
 
-func imagePath(ref string) string { return "/v1/images/" + url.PathEscape(ref) }
+func imagePath(ref string) string { return "/v1/images/" + pathSegment(ref) }
+
+// pathSegment escapes a name so that even "" and ".." reach the daemon's check of it.
+func pathSegment(name string) string {
+	return strings.ReplaceAll(url.PathEscape(cmp.Or(name, " ")), ".", "%2E")
+}
 
 // Images returns all stored images, the latest to be added first.
 func (c *Client) Images(ctx context.Context) (images []api.Image, err error) {

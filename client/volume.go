@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"net/http"
-	"net/url"
 
 	"github.com/paddock-sandbox/paddock/api"
 )
@@ -21,5 +20,5 @@ func (c *Client) Volumes(ctx context.Context) (volumes []api.Volume, err error) 
 
 // RemoveVolume deletes a volume and its files. If a sandbox has it, the error's kind is api.Conflict.
 func (c *Client) RemoveVolume(ctx context.Context, name string) error {
-	return c.call(ctx, http.MethodDelete, "/v1/volumes/"+url.PathEscape(name), nil, nil)
+	return c.call(ctx, http.MethodDelete, "/v1/volumes/"+pathSegment(name), nil, nil)
 }

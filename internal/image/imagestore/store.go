@@ -148,6 +148,12 @@ func (s *Store) find(ref string) (digest, name string, err error) {
 
 func (s *Store) notFound(ref, name string) error {
 	failure := api.Errorf(api.NotFound, "there is no image %q", ref)
+	switch ShortName(name) {
+	case api.HostImage:
+		return failure.WithHint("That name stands for this machine's own programs, which are not stored.")
+	case api.BaseImage:
+		return failure.WithHint("It is made on first use, or by `paddock image pull %s`.", api.BaseImage)
+	}
 	if near := suggest.Nearest(name, slices.Sorted(maps.Keys(s.index.Names))); near != "" {
 		return failure.WithHint("Did you mean %s? List them with `paddock image ls`.", ShortName(near))
 	}

@@ -59,7 +59,9 @@ func Unpack(archive io.Reader, dir string, lower []string, limit int64) (size in
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
 			return 0, api.Errorf(api.Invalid, "not a whole tar archive: %w", err)
 		}
-		if err := u.add(header, reader); err != nil {
+		if err := u.add(header, reader); errors.Is(err, io.ErrUnexpectedEOF) {
+			return 0, api.Errorf(api.Invalid, "the archive is cut short in %.200q", header.Name).WithHint("Fetch or save the image again.")
+		} else if err != nil {
 			return 0, api.Errorf(kindOf(err), "%.200q: %w", header.Name, err)
 		}
 	}
