@@ -28,6 +28,11 @@ func withRegistry(t *testing.T) (*Env, *lab.Registry) {
 	return e, e.Lab().Registry(registryHost)
 }
 
+func (e *Env) logIn() {
+	e.t.Helper()
+	e.WriteFile(e.Home+"/.docker/config.json", fmt.Sprintf(`{"auths": {%q: {"username": %q, "password": %q}}}`, registryHost, lab.RegistryUser, lab.RegistryPassword))
+}
+
 func digestOf(t *testing.T, thing interface{ Digest() (v1.Hash, error) }) string {
 	t.Helper()
 	digest, err := thing.Digest()
@@ -61,7 +66,7 @@ func TestPullAndPush(t *testing.T) {
 	private, downloads := registryHost+"/private/tools:1", len(registry.Blobs.Requests())
 	e.Run("image", "pull", private).WantStatus(1).WantInStderr("refused", "docker login")
 	e.Run("image", "push", "tools:1", "team/tools:1").WantStatus(1).WantInStderr("refused")
-	e.WriteFile(e.Home+"/.docker/config.json", fmt.Sprintf(`{"auths": {%q: {"username": %q, "password": %q}}}`, registryHost, lab.RegistryUser, lab.RegistryPassword))
+	e.logIn()
 	e.Run("image", "pull", private).WantStatus(0).WantStdout(digestOf(t, img) + "\n")
 	if now := registry.Blobs.Requests(); len(now) != downloads || slices.ContainsFunc(now, func(r lab.Request) bool { return r.Header.Get("Authorization") != "" }) {
 		t.Fatalf("blobs were fetched again, or their host was sent a token: %v", now)

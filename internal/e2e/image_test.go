@@ -167,7 +167,7 @@ func debianMirror(t *testing.T) string {
 func TestDebianIsMadeFromAptOnFirstUse(t *testing.T) {
 	e := NewOrdinary(t)
 	e.Environ = append(e.Environ, debianMirror(t), "PADDOCK_BASE_FROM=apt")
-	e.Lab()
+	e.Lab().Registry(registryHost)
 	create := e.Command("create", "--name", "box", "--image", "base-minimal")
 	create.Timeout = 4 * patience
 	create.Run().WantStatus(0)
@@ -176,4 +176,15 @@ func TestDebianIsMadeFromAptOnFirstUse(t *testing.T) {
 	if images, boxes := e.images(), e.Sandboxes(); len(images) != 1 || images[0].Layers != 1 || len(boxes) != 1 {
 		t.Fatalf("its making left something: %v, %v", images, boxes)
 	}
+
+	// The same recipe, from a registry's Debian.
+	debian := registryHost + "/private/debian:1"
+	e.logIn()
+	e.Must("image", "push", "base-minimal", debian)
+	e.Must("daemon", "stop")
+	e.Environ = append(e.Environ, "PADDOCK_BASE_FROM="+debian)
+	if again := strings.TrimSpace(e.Must("image", "pull", "base-minimal")); again == e.Inspect("box").ImageDigest {
+		t.Fatal("it was not made anew")
+	}
+	e.Run("run", "--image", "base-minimal", "--", "sudo", "id", "-u").WantStatus(0).WantStdout("0\n")
 }
