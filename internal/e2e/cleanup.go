@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/netlog"
 )
 
 const (
@@ -70,6 +71,9 @@ func (e *Env) removeSandboxes() (ids []string) {
 func (e *Env) Traces(id string) (traces []string) {
 	for _, root := range []string{e.PaddockHome, "/sys/fs/cgroup"} {
 		_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+			if path == netlog.Dir(e.PaddockHome) {
+				return fs.SkipDir // a log is meant to outlive its sandbox
+			}
 			if err == nil && strings.Contains(entry.Name(), id) {
 				traces = append(traces, path)
 			}

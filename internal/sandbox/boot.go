@@ -115,7 +115,10 @@ func (m *Manager) prepareRun(b *box) (next record, err error) {
 	if !next.Memory || next.Token == "" {
 		next.Token = rand.Text()
 	}
-	return next, nil
+	if !next.Memory {
+		next.TrustLayer, err = m.networks.authority.Layer(next.Image)
+	}
+	return next, err
 }
 
 // startGuest returns once the guest's agent answers.
@@ -141,7 +144,7 @@ func (m *Manager) startGuest(ctx context.Context, b *box, rec record) (*run, err
 	if err != nil {
 		return nil, causeOr(ctx, err)
 	}
-	r, err := attach(guest, rec.Token)
+	r, err := m.attach(b, rec, guest)
 	if err != nil {
 		return nil, err
 	}
@@ -161,7 +164,7 @@ func causeOr(ctx context.Context, err error) error {
 
 func (m *Manager) driverSpec(b *box, rec record) (spec driver.Spec, err error) {
 	spec = driver.Spec{
-		RunDir: b.runDir(), Image: rec.Image, Layers: m.layerDirs(b, rec), Shares: rec.Shares,
+		RunDir: b.runDir(), Image: rec.trustingImage(), Layers: m.layerDirs(b, rec), Shares: rec.Shares,
 		Limits: rec.Limits, Confine: rec.Group.Confine, Agent: m.AgentProgram,
 	}
 	if err := errors.Join(m.checkImage(rec), m.addVolumes(&spec, rec)); err != nil {
@@ -180,7 +183,7 @@ func (m *Manager) driverSpec(b *box, rec record) (spec driver.Spec, err error) {
 func (m *Manager) agentConfig(b *box, rec record) wire.Config {
 	config := wire.Config{
 		Token: rec.Token, Gateway: driver.GatewayAddr.String(), MaxProcesses: rec.Limits.Processes,
-		Env: slices.Concat(api.Texts(rec.Image.Env), rec.Env, []api.Text{api.Text("PADDOCK_SANDBOX_ID=" + b.id)}),
+		Env: slices.Concat(rec.baseEnv(), []api.Text{api.Text("PADDOCK_SANDBOX_ID=" + b.id)}),
 	}
 	config.User, config.Workdir = rec.Image.Owner().User, api.Text(rec.Image.Workdir)
 	if rec.Workspace != nil {
@@ -198,6 +201,9 @@ func (m *Manager) greet(ctx context.Context, b *box, r *run, rec record) error {
 			if !api.IsKind(err, api.Denied) { // else an earlier try has changed the token
 				return err
 			}
+		}
+		if rec.Memory { // its secrets or presets may have changed while it slept
+			return r.agent.Configure(ctx, wire.Configure{Config: m.agentConfig(b, rec)})
 		}
 		_, err := r.agent.Hello(ctx)
 		return err

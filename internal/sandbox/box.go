@@ -59,6 +59,9 @@ type record struct {
 	IdleMS      int64             `json:"idle_ms,omitempty"`
 	OnTimeout   string            `json:"on_timeout,omitempty"`
 	Parent      string            `json:"parent,omitempty"`
+	Network     api.Network       `json:"network,omitzero"`
+	// TrustLayer lies over the image, and makes its programs trust the gateway.
+	TrustLayer string `json:"trust_layer,omitempty"`
 
 	// Pinned are the shared layers below the sandbox's own, topmost first.
 	Pinned []string `json:"pinned,omitempty"`
@@ -164,7 +167,7 @@ func (b *box) describe() api.Sandbox {
 	out := api.Sandbox{
 		ID: b.id, Name: b.name, State: r.State, Isolation: r.Isolation, Image: r.ImageName, Reason: r.Reason,
 		CreatedAt: b.createdAt, Limits: r.Limits, Enforcement: r.Enforcement, Workspace: r.Workspace, Shares: r.Shares,
-		Notice: r.Notice, IdleMS: r.IdleMS, OnTimeout: r.OnTimeout, Parent: r.Parent,
+		Notice: r.Notice, IdleMS: r.IdleMS, OnTimeout: r.OnTimeout, Parent: r.Parent, Network: r.Network,
 	}
 	if b.deadline != nil {
 		out.ExpiresAt = r.ExpiresAt

@@ -44,6 +44,10 @@ func (m *Manager) Create(ctx context.Context, request api.CreateRequest) (api.Sa
 // createFrom starts the sandbox that plan describes, with the files and memory of s if that is set.
 func (m *Manager) createFrom(ctx context.Context, name string, plan record, s *snapshot) (api.Sandbox, error) {
 	plan.State, plan.Created = api.Starting, false
+	if err := m.settleNetwork(ctx, &plan, s.grants()); err != nil {
+		return api.Sandbox{}, err
+	}
+	defer m.releaseSecrets(plan.Network.Secrets) // unless the sandbox has come to hold them
 	b := m.newBox(saved.NewID(), name, time.Now().UTC())
 	b.record = plan
 	b.op <- struct{}{}
@@ -73,7 +77,7 @@ func (m *Manager) createFrom(ctx context.Context, name string, plan record, s *s
 func (m *Manager) planRequest(request api.CreateRequest) (record, error) {
 	r := record{
 		Isolation: cmp.Or(request.Isolation, defaultIsolation), Asked: request.Limits, Env: request.Env, Workspace: request.Workspace,
-		IdleMS: cmp.Or(request.IdleMS, api.DefaultIdleMS), OnTimeout: cmp.Or(request.OnTimeout, api.OnTimeoutKill),
+		IdleMS: cmp.Or(request.IdleMS, api.DefaultIdleMS), OnTimeout: cmp.Or(request.OnTimeout, api.OnTimeoutKill), Network: request.Network,
 	}
 	if m.Drivers[r.Isolation] == nil {
 		return r, api.Errorf(api.Unsupported, "this build has no isolation tier %q", r.Isolation).

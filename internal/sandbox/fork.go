@@ -91,7 +91,7 @@ func (m *Manager) planFromSnapshot(request api.CreateRequest, s *snapshot) (reco
 // takeDisk makes the record's files and memory those of a snapshot's record.
 func (r *record) takeDisk(kept record) {
 	r.ImageName, r.Image, r.Workspace, r.Shares = kept.ImageName, kept.Image, kept.Workspace, kept.Shares
-	r.Volumes = kept.Volumes
+	r.Volumes, r.TrustLayer = kept.Volumes, kept.TrustLayer
 	r.Pinned, r.Memory, r.SavedToken = kept.Pinned, kept.Memory, kept.SavedToken
 }
 

@@ -32,7 +32,7 @@ func checkLifetime(request api.CreateRequest) error {
 }
 
 // quietFor is how long there has been no call, no traffic and no CPU use, as far as is known.
-func (r *run) quietFor() time.Duration { return time.Since(r.use.lastUse()) }
+func (r *run) quietFor() time.Duration { return min(time.Since(r.use.lastUse()), r.gate.quietFor()) }
 
 // sampleCPU counts CPU use since the last sample as activity. The caller holds op.
 func (r *run) sampleCPU(ctx context.Context) {

@@ -53,6 +53,7 @@ type Manager struct {
 	beginClosing context.CancelFunc
 	// watchers counts the goroutines that follow running guests.
 	watchers sync.WaitGroup
+	networks networks
 
 	mu        sync.Mutex
 	byID      map[string]*box

@@ -62,6 +62,9 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 		return nil, err
 	}
 	m.discardUnkept()
+	if err := m.openNetworks(); err != nil {
+		return nil, err
+	}
 	var group errgroup.Group
 	group.SetLimit(reconcileWorkers)
 	for _, b := range m.boxes() {
@@ -116,7 +119,7 @@ func (m *Manager) adopt(ctx context.Context, b *box, rec record) (*run, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := attach(guest, rec.Token)
+	r, err := m.attach(b, rec, guest)
 	if err == nil {
 		r.pinInDoubt = true
 	}

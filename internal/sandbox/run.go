@@ -24,6 +24,7 @@ import (
 type run struct {
 	guest driver.Guest
 	link  *link.Link
+	gate  *gate
 	agent *guestclient.Client
 	// held ends when the daemon lets go of the guest.
 	held   context.Context
@@ -41,20 +42,26 @@ type run struct {
 }
 
 // attach takes over guest.
-func attach(guest driver.Guest, token string) (*run, error) {
-	l, err := link.Attach(guest.Link(), nil)
+func (m *Manager) attach(b *box, rec record, guest driver.Guest) (*run, error) {
+	gate, err := m.openGate(b, rec.Network)
 	if err != nil {
 		return nil, errors.Join(err, guest.Close())
 	}
+	l, err := link.Attach(guest.Link(), gate)
+	if err != nil {
+		m.closeGate(gate)
+		return nil, errors.Join(err, guest.Close())
+	}
 	held, cancel := context.WithCancel(context.Background())
-	r := &run{guest: guest, link: l, held: held, cpuAt: time.Now()}
+	r := &run{guest: guest, link: l, gate: gate, held: held, cpuAt: time.Now()}
 	r.use.touch()
 	r.detach = sync.OnceFunc(func() {
 		cancel()
 		l.Close()
+		m.closeGate(gate)
 		_ = guest.Close()
 	})
-	r.agent = r.agentFor(token)
+	r.agent = r.agentFor(rec.Token)
 	return r, nil
 }
 

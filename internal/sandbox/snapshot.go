@@ -290,6 +290,7 @@ func (m *Manager) RemoveSnapshot(ctx context.Context, name string) error {
 		delete(m.snapshots, name)
 	}
 	m.mu.Unlock()
+	m.releaseSecrets(s.grants())
 	s.removed, s.dir = true, s.dir+unkeptSuffix
 	return m.discard(s)
 }

@@ -136,6 +136,7 @@ func (m *Manager) destroy(ctx context.Context, b *box) error {
 	}
 	if err == nil {
 		m.drop(b)
+		m.forgetNetwork(next)
 	}
 	return err
 }
