@@ -148,6 +148,9 @@ type Sandbox struct {
 	Parent string `json:"parent,omitempty"`
 	// Notice is something that went otherwise than asked at the latest start.
 	Notice string `json:"notice,omitempty"`
+	// Team is that of the key that made the sandbox. It is empty for the operator's own.
+	Team   string            `json:"team,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
 	// PID is the host's id for the process that holds a running sandbox's kernel.
 	PID int `json:"pid,omitempty"`
 }

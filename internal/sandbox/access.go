@@ -53,6 +53,9 @@ func (m *Manager) liveAgent(ctx context.Context, b *box, from ...api.State) (*gu
 		}
 		return nil, nil, failure
 	}
+	if err := b.checkWake(); err != nil {
+		return nil, nil, err
+	}
 	if err := m.ensureRunning(ctx, b); err != nil {
 		return nil, nil, err
 	}

@@ -63,6 +63,8 @@ type record struct {
 	// TrustLayer lies over the image, and makes its programs trust the gateway.
 	TrustLayer string `json:"trust_layer,omitempty"`
 
+	Tenancy Tenancy `json:"tenancy,omitzero"`
+
 	// Pinned are the shared layers below the sandbox's own, topmost first.
 	Pinned []string `json:"pinned,omitempty"`
 	// Pinning is the first of them while it is being made from the sandbox's own.
@@ -179,6 +181,7 @@ func (b *box) describe() api.Sandbox {
 			out.State = api.Frozen
 		}
 	}
+	r.Tenancy.describe(&out)
 	return out
 }
 

@@ -43,6 +43,7 @@ func (m *Manager) Create(ctx context.Context, request api.CreateRequest) (api.Sa
 
 // createFrom starts the sandbox that plan describes, with the files and memory of s if that is set.
 func (m *Manager) createFrom(ctx context.Context, name string, plan record, s *snapshot) (api.Sandbox, error) {
+	plan.Tenancy = tenancyOf(ctx, plan)
 	plan.State, plan.Created = api.Starting, false
 	if err := m.settleNetwork(ctx, &plan, s.grants()); err != nil {
 		return api.Sandbox{}, err

@@ -87,6 +87,7 @@ func (m *Manager) armDeadline(b *box) {
 		b.deadline.Stop()
 		b.deadline = nil
 	}
+	m.armLease(b, 0)
 	rec := b.record
 	// A sandbox that its timeout would pause has nothing to wait for while paused.
 	due := rec.State == api.Running || rec.State == api.Paused && rec.OnTimeout != api.OnTimeoutPause

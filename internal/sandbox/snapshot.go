@@ -118,6 +118,7 @@ func (r record) checkCopyable(b *box) error {
 }
 
 func (m *Manager) fillSnapshot(s *snapshot, b *box, rec record) error {
+	rec.Tenancy = Tenancy{}
 	rec.Token, rec.Group, rec.ExpiresAt, rec.Reason, rec.Notice = "", nil, time.Time{}, "", ""
 	if err := m.Layers.Hold(s.id, rec.Pinned...); err != nil {
 		return err
