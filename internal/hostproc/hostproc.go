@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -104,6 +105,10 @@ func AwaitRelease() {
 		os.Exit(2)
 	}
 	_ = unix.Close(tableSize)
+	// Having been run by descriptor, it would go by that number in ps and top.
+	if name, err := unix.BytePtrFromString(os.Args[0]); err == nil {
+		_, _, _ = unix.RawSyscall(unix.SYS_PRCTL, unix.PR_SET_NAME, uintptr(unsafe.Pointer(name)), 0)
+	}
 	if n, _ := os.Stdin.Read(make([]byte, 1)); n != 1 {
 		os.Exit(1)
 	}

@@ -112,8 +112,8 @@ func diskSurvivesAKill(m *machine) {
 func diskLimit(m *machine) {
 	m.start()
 	for _, dir := range []string{"/workspace", "/home/user", "/tmp", "/usr"} {
-		m.refused("head -c 70M /dev/zero >"+dir+"/big", "No space left")
-		m.wantAs("root", "rm "+dir+"/big; head -c 40M /dev/zero >"+dir+"/fits; rm "+dir+"/fits", "")
+		m.refused("dd if=/dev/zero bs=1M count=70 >"+dir+"/big", "No space left")
+		m.wantAs("root", "rm "+dir+"/big; dd if=/dev/zero bs=1M count=40 status=none >"+dir+"/fits; rm "+dir+"/fits", "")
 	}
 	m.refused("truncate -s 1G sparse", "No space left")
 	m.refused("exec 3>held; rm held; head -c 40M /dev/zero >&3; head -c 40M /dev/zero >more", "No space left")

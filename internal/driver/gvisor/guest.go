@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -49,11 +50,25 @@ func (g *guest) awaitEnd() {
 	select {
 	case <-g.kernel.Done():
 	case <-g.server.Done():
-		g.Kill() // it may still hold files that it was lent
+		g.outliveServer()
 	case <-g.closed:
 		return
 	}
 	close(g.done)
+}
+
+// outliveServer ends the kernel, which may still write to files that it was lent.
+// A server that ends with nothing to say has most likely seen the kernel go, and
+// the kernel's own status is then the one to report.
+func (g *guest) outliveServer() {
+	if firstLineOf(filepath.Join(g.runDir, serverLog)) != "" || killedBy("", g.server) != "" {
+		g.Kill()
+	}
+	defer time.AfterFunc(explainWait, g.Kill).Stop()
+	select {
+	case <-g.kernel.Done():
+	case <-g.closed:
+	}
 }
 
 func (g *guest) Close() error {
