@@ -130,7 +130,7 @@ func (c *Client) openLog() (*os.File, error) {
 // started it, and must not hold on to that shell's keys.
 func daemonEnviron(environ []string) []string {
 	names := []string{
-		"PATH", "HOME", "TMPDIR", "TZ", "GORACE", "DBUS_SESSION_BUS_ADDRESS", "DBUS_SYSTEM_BUS_ADDRESS",
+		"PATH", "HOME", "TMPDIR", "TZ", "GORACE", "APT_CONFIG", "DBUS_SESSION_BUS_ADDRESS", "DBUS_SYSTEM_BUS_ADDRESS",
 		"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
 	}
 	prefixes := []string{"PADDOCK_", "XDG_", "SSL_CERT_"}

@@ -93,8 +93,10 @@ func fill(source io.Reader, chunk []byte) (_ []byte, err error) {
 		chunk = make([]byte, chunkSize)
 	}
 	chunk, length := chunk[:chunkSize], 0
-	for n := 0; length < chunkSize && err == nil; length += n {
+	for length < chunkSize && err == nil {
+		var n int
 		n, err = source.Read(chunk[length:])
+		length += n
 	}
 	return chunk[:length], err
 }

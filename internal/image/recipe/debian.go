@@ -113,7 +113,7 @@ func (d *Debs) fetch(ctx context.Context, packages []string) (debs []string, err
 		}
 	}
 	if err == nil && len(debs) == 0 {
-		err = errors.New("apt fetched none; write copy: for a source that is file:")
+		err = errors.New("apt fetched none; a source that begins with file: must begin with copy: instead")
 	}
 	return debs, err
 }
