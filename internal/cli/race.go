@@ -66,7 +66,7 @@ Ctrl-C removes all the copies.`,
 			if r.options, err = a.execOptions(&r.flags); err != nil {
 				return err
 			}
-			r.argv, r.id = args[1:], stream.NewID()[:4]
+			r.argv, r.id = args[1:], stream.NewID()
 			return r.run(cmd.Context(), args[0])
 		},
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -141,7 +142,7 @@ func (a *app) listSnapshots(ctx context.Context) error {
 			memory = formatBytes(s.MemoryBytes)
 		}
 		if s.Workspace != nil {
-			folder = string(s.Workspace.Folder)
+			folder = cmp.Or(string(s.Workspace.Folder), "(imported)")
 		}
 		rows = append(rows, []string{s.Name, s.Sandbox, s.Image, memory, humanize.Time(s.CreatedAt), folder})
 	}

@@ -55,6 +55,9 @@ func (m *Manager) ExportSnapshot(ctx context.Context, name string, filesOnly boo
 	if err != nil {
 		return err
 	}
+	if head.HadMounts {
+		notify(ctx, "the file will have none of the snapshot's shares or volumes, nor any processes, which cannot run without them")
+	}
 	w, err := snapfile.NewWriter(ctx, to)
 	if err != nil {
 		return err

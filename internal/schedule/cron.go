@@ -19,7 +19,7 @@ const (
 )
 
 // As in crontab(5), a day matches if either of two restricted day fields does.
-var parser = cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom).
+var parser = cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom).
 	WithMaxSearchYears(searchYears)
 
 // timetable is a cron expression in a time zone. The library only ever sees
