@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/snapfile"
 )
@@ -121,4 +123,24 @@ func TestAForgedSnapshotBringsNothingWithIt(t *testing.T) {
 		t.Errorf("it has %s", got)
 	}
 	e.Shell(`[ -z "$(find $PADDOCK_HOME/snapshots -type f)" ]`)
+}
+
+func TestASnapshotFileNeedsItsImageAndLeavesItsShares(t *testing.T) {
+	from, to := New(t), NewOrdinary(t)
+	from.importImage("app", v1.Config{}, appLayers(t)...)
+	from.WriteFile("shared/private", "private")
+	from.Create("--name", "box", "--image", "app", "--share", "shared")
+	from.inside("box", "echo kept >/tmp/note").WantStatus(0)
+	from.Must("snapshot", "box", "ready")
+	to.WriteFile("ready", from.Run("snapshot", "export", "ready", "-").WantStatus(0).WantInStderr("shares").Stdout)
+	to.Run("snapshot", "import", "ready").WantStatus(1).WantInStderr(`needs the image "app`)
+	wantNothingImported(t, to)
+
+	to.importImage("app", v1.Config{}, appLayers(t)...)
+	to.Run("snapshot", "import", "ready").WantStatus(0).WantInStderr("shares and volumes stayed behind")
+	id := to.Create("--image", "ready")
+	to.inside(id, "cat /tmp/note").WantStdout("kept\n")
+	if shares := to.Inspect(id).Shares; len(shares) > 0 {
+		t.Errorf("it has %v", shares)
+	}
 }
