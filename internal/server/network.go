@@ -17,8 +17,10 @@ const followInterval = 100 * time.Millisecond
 
 func (s *Server) networkRoutes() map[string]handler {
 	return map[string]handler{
-		"GET /v1/sandboxes/{ref}/network/log":     s.netLog,
-		"GET /v1/sandboxes/{ref}/network/summary": s.netSummary,
+		"GET /v1/sandboxes/{ref}/network/log":      s.netLog,
+		"GET /v1/sandboxes/{ref}/network/summary":  s.netSummary,
+		"POST /v1/sandboxes/{ref}/network/explain": s.explainNetwork,
+		"PATCH /v1/sandboxes/{ref}/network":        s.changeNetwork,
 	}
 }
 
@@ -81,6 +83,7 @@ func (s *Server) findNetLog(r *http.Request) (id string, query api.NetLogQuery, 
 	}
 	ref := r.PathValue("ref")
 	if sandbox, err := s.sandboxes.Inspect(ref); err == nil {
+		s.sandboxes.FlushNetLog(sandbox.ID)
 		return sandbox.ID, query, nil
 	}
 	if id, found := netlog.Find(netlog.Dir(s.sandboxes.Dirs.Data), ref); found {
