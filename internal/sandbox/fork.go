@@ -121,6 +121,7 @@ func (m *Manager) Rollback(ctx context.Context, ref string, request api.Rollback
 		return api.Sandbox{}, err
 	}
 	next.State, next.Reason, next.Notice, next.RollingBack = api.Stopped, "", "", s.name
+	next.Token = "" // a new one, which also detaches the commands whose callers are long gone
 	if next.takeDisk(s.Record); next.Memory {
 		next.State = api.Paused
 	}
