@@ -38,7 +38,8 @@ test: test-deps build
 	scripts/test.sh
 
 test-deps:
-	@scripts/need.sh git gcc sudo tmux vim python3 curl ps:procps umoci skopeo /usr/share/doc/busybox-static:busybox-static /usr/include/stdio.h:libc6-dev
+	@scripts/need.sh git gcc sudo tmux vim python3 curl ps:procps umoci skopeo /usr/share/doc/busybox-static:busybox-static /usr/include/stdio.h:libc6-dev node:nodejs npm
+	@scripts/node-deps.sh >/dev/null
 
 lint: $(LINT)
 	go vet -trimpath ./...

@@ -28,6 +28,7 @@ func run() error {
 	dirs, noDefault := paths.Default()
 	flag.Func("data", "the `folder` for all state", absolute(&dirs.Data))
 	flag.Func("config", "the `folder` of the user's settings", absolute(&dirs.Config))
+	serve := flag.Bool("serve", false, "also listen on TCP, as `paddock serve` does")
 	flag.Parse()
 	if dirs.Data == "" || dirs.Config == "" {
 		return noDefault
@@ -36,6 +37,9 @@ func run() error {
 	syscall.Umask(0o022)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
+	if *serve {
+		return daemon.Serve(ctx, dirs)
+	}
 	return daemon.Run(ctx, dirs)
 }
 

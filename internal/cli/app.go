@@ -96,6 +96,7 @@ files only when you apply them.`,
 	addGroup(root, "Pause, fork and snapshot", a.savingCommands()...)
 	addGroup(root, "Network and keys", a.netCommand(), a.secretCommand())
 	addGroup(root, "Images and volumes", a.imageCommand(), a.volumeCommand())
+	addGroup(root, "Serve SDKs and teams", a.serverCommands()...)
 	addGroup(root, "Paddock itself", a.doctorCommand(), a.configCommand(), a.pruneCommand(), a.daemonCommand(), a.versionCommand())
 	root.SetHelpCommandGroupID("Paddock itself")
 	root.SetCompletionCommandGroupID("Paddock itself")

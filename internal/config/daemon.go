@@ -16,7 +16,7 @@ var (
 	MemoryCap    = &Key{Name: "memory-cap", parse: parseSize}
 	PoolMemory   = &Key{Name: "pool-memory", parse: parseSizeOrZero, fallback: "256M"}
 
-	daemonKeys = []*Key{Registry, ImageLimit, BaseFrom, AllowPrivate, MemoryCap, PoolMemory}
+	daemonKeys = append([]*Key{Registry, ImageLimit, BaseFrom, AllowPrivate, MemoryCap, PoolMemory}, ServeKeys...)
 )
 
 // LoadDaemon reads the daemon's settings. A variable replaces what the file says.
@@ -27,7 +27,7 @@ func LoadDaemon(configDir string, getenv func(string) string) (Settings, error) 
 	}
 	var settings Settings
 	for _, key := range daemonKeys {
-		variable := "PADDOCK_" + strings.ToUpper(strings.ReplaceAll(key.Name, "-", "_"))
+		variable := key.Variable()
 		texts := []string{getenv(variable)}
 		if texts[0] == "" {
 			for _, setting := range fromFile {
@@ -37,7 +37,9 @@ func LoadDaemon(configDir string, getenv func(string) string) (Settings, error) 
 			}
 			continue
 		}
-		if key.List {
+		if key.List && strings.Contains(texts[0], "\n") {
+			texts = strings.Split(strings.TrimSpace(texts[0]), "\n") // for values with spaces in them
+		} else if key.List {
 			texts = strings.Fields(strings.ReplaceAll(texts[0], ",", " "))
 		}
 		for _, text := range texts {

@@ -24,6 +24,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/secret"
 	"github.com/paddock-sandbox/paddock/internal/server"
 	"github.com/paddock-sandbox/paddock/internal/store"
+	"github.com/paddock-sandbox/paddock/internal/team"
 	"github.com/paddock-sandbox/paddock/internal/version"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
@@ -37,6 +38,8 @@ type daemon struct {
 	startedAt time.Time
 	sandboxes *sandbox.Manager
 	schedules *schedule.Scheduler
+	teams     *team.Registry
+	front     *front // nil in a daemon that was started on demand
 	stop      context.CancelFunc
 }
 
@@ -54,11 +57,18 @@ func (d *daemon) Status() api.DaemonStatus {
 // Run serves until ctx ends or a caller stops it. Sandboxes go on afterwards.
 // If another daemon has the folder, it returns at once and without an error.
 func Run(ctx context.Context, dirs paths.Dirs) error {
-	lock, err := claim(dirs.Data)
+	if _, held := serverPID(dirs.Data); held {
+		return nil
+	}
+	lock, err := claim(dirs.Data, daemonLock)
 	if err != nil || lock == nil {
 		return err
 	}
 	defer lock.Close()
+	return run(ctx, dirs, nil)
+}
+
+func run(ctx context.Context, dirs paths.Dirs, front *front) error {
 	db, err := store.Open(ctx, filepath.Join(dirs.Data, "paddock.db"))
 	if err != nil {
 		return err
@@ -81,12 +91,18 @@ func Run(ctx context.Context, dirs paths.Dirs) error {
 	defer os.Remove(dirs.Socket())
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	d := &daemon{dirs: dirs, startedAt: time.Now().UTC(), sandboxes: sandboxes, stop: stop}
+	d := &daemon{dirs: dirs, startedAt: time.Now().UTC(), sandboxes: sandboxes, front: front, stop: stop}
+	if d.teams, err = team.Open(ctx, db, filepath.Join(dirs.Data, "env.seed")); err != nil {
+		return err
+	}
 	if d.schedules, err = schedule.Open(ctx, db, sandboxes); err != nil {
 		return err
 	}
 	defer d.schedules.Close()
 	slog.Info("daemon started", "version", version.Version, "pid", os.Getpid())
+	if front != nil {
+		return front.serve(ctx, d, listener, server.New(d, sandboxes))
+	}
 	return serve(ctx, listener, server.New(d, sandboxes))
 }
 

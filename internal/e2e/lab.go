@@ -2,7 +2,12 @@
 
 package e2e
 
-import "github.com/paddock-sandbox/paddock/internal/lab"
+import (
+	"context"
+	"net"
+
+	"github.com/paddock-sandbox/paddock/internal/lab"
+)
 
 // Lab seals the Env: from the first call on, its commands, and so its daemon,
 // run inside a lab, whose DNS they ask and whose CA they trust.
@@ -22,4 +27,12 @@ func (e *Env) closeLab() {
 	if e.lab != nil {
 		e.lab.Close()
 	}
+}
+
+func (e *Env) dialLoopback(ctx context.Context, network, address string) (net.Conn, error) {
+	_, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	return e.lab.Dial(ctx, network, "127.0.0.1:"+port)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/schedule"
+	"github.com/paddock-sandbox/paddock/internal/team"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
@@ -17,6 +18,8 @@ type Daemon interface {
 	// Stop begins to shut down, and returns at once.
 	Stop()
 	Schedules() *schedule.Scheduler
+	Teams() *team.Registry
+	ServerStatus() api.ServerStatus
 }
 
 // Server serves the native API to callers that may do everything.
@@ -46,6 +49,7 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 		s.changeRoutes(),
 		s.networkRoutes(),
 		s.secretRoutes(),
+		s.teamRoutes(),
 	} {
 		for pattern, route := range routes {
 			mux.Handle(pattern, route)

@@ -1,0 +1,72 @@
+//go:build linux
+
+package server
+
+import (
+	"net/http"
+
+	"github.com/paddock-sandbox/paddock/api"
+)
+
+func (s *Server) teamRoutes() map[string]handler {
+	return map[string]handler{
+		"GET /v1/server": func(w http.ResponseWriter, _ *http.Request) error {
+			return writeJSON(w, http.StatusOK, s.daemon.ServerStatus())
+		},
+		"GET /v1/teams": func(w http.ResponseWriter, _ *http.Request) error {
+			return writeJSON(w, http.StatusOK, s.daemon.Teams().Teams())
+		},
+		"GET /v1/keys": func(w http.ResponseWriter, _ *http.Request) error {
+			return writeJSON(w, http.StatusOK, s.daemon.Teams().Keys())
+		},
+		"PUT /v1/teams/{name}":          s.setTeam,
+		"POST /v1/teams/{name}/env-key": s.envKey,
+		"POST /v1/keys":                 s.createKey,
+		"POST /v1/keys/revoke":          s.revokeKey,
+	}
+}
+
+func (s *Server) setTeam(w http.ResponseWriter, r *http.Request) error {
+	var limits api.TeamLimits
+	if err := readJSON(w, r, &limits); err != nil {
+		return err
+	}
+	team, err := s.daemon.Teams().Set(r.Context(), r.PathValue("name"), limits)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusOK, team)
+}
+
+func (s *Server) envKey(w http.ResponseWriter, r *http.Request) error {
+	key, err := s.daemon.Teams().EnvKey(r.Context(), r.PathValue("name"))
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusOK, key)
+}
+
+func (s *Server) createKey(w http.ResponseWriter, r *http.Request) error {
+	var request api.CreateKeyRequest
+	if err := readJSON(w, r, &request); err != nil {
+		return err
+	}
+	key, err := s.daemon.Teams().CreateKey(r.Context(), request)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusCreated, key)
+}
+
+// revokeKey takes the key in the body, since paths are logged.
+func (s *Server) revokeKey(w http.ResponseWriter, r *http.Request) error {
+	var request api.RevokeKeyRequest
+	if err := readJSON(w, r, &request); err != nil {
+		return err
+	}
+	key, err := s.daemon.Teams().Revoke(r.Context(), request.Key)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusOK, key)
+}
