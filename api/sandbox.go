@@ -42,6 +42,8 @@ type CreateRequest struct {
 	IdleMS int64 `json:"idle_ms,omitempty"`
 	// OnTimeout is OnTimeoutKill, the default, or OnTimeoutPause.
 	OnTimeout string `json:"on_timeout,omitempty"`
+	Setup     *Setup `json:"setup,omitempty"`
+	Agent     *Agent `json:"agent,omitempty"`
 	// HostTools tells the host image where the caller's own tools are.
 	HostTools *HostTools `json:"host_tools,omitempty"`
 }
@@ -151,6 +153,8 @@ type Sandbox struct {
 	// Team is that of the key that made the sandbox. It is empty for the operator's own.
 	Team   string            `json:"team,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
+	// Agent names the coding agent that it was made for.
+	Agent string `json:"agent,omitempty"`
 	// PID is the host's id for the process that holds a running sandbox's kernel.
 	PID int `json:"pid,omitempty"`
 }

@@ -46,6 +46,8 @@ type OAuth struct {
 	Scope        string    `json:"scope,omitempty"`
 	// JSON sends the refresh request as JSON rather than as a form.
 	JSON bool `json:"json,omitempty"`
+	// File, if set, holds the tokens in place of the fields above.
+	File *OAuthFile `json:"file,omitempty"`
 }
 
 // SecretSource says where a secret's value comes from.

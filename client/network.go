@@ -77,12 +77,12 @@ func netLogPath(ref, what string, query api.NetLogQuery) string {
 }
 
 // createWithPresets is Create, with the presets resolved on this machine.
-func (c *Client) createWithPresets(ctx context.Context, request api.CreateRequest) (*api.Sandbox, error) {
+func (c *Client) createWithPresets(ctx context.Context, request api.CreateRequest, observe func(api.CreateEvent)) (*api.Sandbox, error) {
 	setups, err := c.definePresets(&request.Network.Presets, request.Network.Allow, request.Network.Deny)
 	if err != nil {
 		return nil, err
 	}
-	sandbox, err := c.sandboxCall(ctx, http.MethodPost, "/v1/sandboxes", request)
+	sandbox, err := c.postCreate(ctx, request, observe)
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,7 @@ import (
 // Create starts a new sandbox, and returns once it can run commands. A
 // preset that the request does not define is resolved on this machine.
 func (c *Client) Create(ctx context.Context, request api.CreateRequest) (*api.Sandbox, error) {
-	return c.createWithPresets(ctx, request)
+	return c.createWithPresets(ctx, request, nil)
 }
 
 // List returns all sandboxes, newest first.

@@ -44,7 +44,11 @@ func (a *app) create(ctx context.Context, flags *sandboxFlags) error {
 	if err != nil {
 		return err
 	}
-	sandbox, err := a.createSandbox(ctx, request, workspace)
+	agent, err := chooseProfile(settings, nil)
+	if err != nil {
+		return err
+	}
+	sandbox, err := a.createFor(ctx, agent, flags.given, request, workspace)
 	if err != nil {
 		return err
 	}
@@ -107,6 +111,9 @@ func (a *app) prepareAndCreate(ctx context.Context, request api.CreateRequest, w
 	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
+	}
+	if request.Setup != nil {
+		return a.createWithSetup(ctx, request)
 	}
 	progress := a.startProgress("Starting the sandbox")
 	defer progress.done()

@@ -34,6 +34,10 @@ func (a *app) createRequest(name string, settings config.Settings) (api.CreateRe
 	if err := a.addRules(&request.Network, settings); err != nil {
 		return request, err
 	}
+	setup, err := settings.Setup()
+	if request.Setup = setup; err != nil {
+		return request, err
+	}
 	pairs, err := a.environment(settings)
 	request.Env = api.Texts(pairs)
 	return request, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/config"
+	"github.com/paddock-sandbox/paddock/internal/profile"
 	"github.com/paddock-sandbox/paddock/internal/termsafe"
 )
 
@@ -19,7 +20,7 @@ import (
 const timeoutGrace = 5 * time.Second
 
 // commandKeys are the settings that apply to a command, and so to a sandbox that exists already.
-var commandKeys = []*config.Key{config.Env, config.EnvFile, config.Timeout, config.User, config.Workdir, config.ExposeKeys, config.Allow, config.Deny}
+var commandKeys = []*config.Key{config.Env, config.EnvFile, config.Timeout, config.User, config.Workdir, config.ExposeKeys, config.Allow, config.Deny, config.Agent}
 
 type runFlags struct {
 	sandboxFlags
@@ -36,6 +37,7 @@ type job struct {
 	wasRunning bool
 	// continuedAt is when --continue took the sandbox up.
 	continuedAt time.Time
+	agent       *profile.Profile // nil unless a coding agent is meant
 }
 
 func (a *app) runSubcommand() *cobra.Command {
@@ -101,6 +103,9 @@ func (j *job) run(ctx context.Context, argv []string) error {
 	}
 	j.command.user, j.command.workdir = settings.Get(config.User), settings.Get(config.Workdir)
 	j.command.timeout = settings.Duration(config.Timeout)
+	if j.agent, err = chooseProfile(settings, argv); err != nil {
+		return err
+	}
 	obtain := j.newSandbox
 	if j.reuse {
 		obtain = j.continueSandbox
@@ -109,6 +114,7 @@ func (j *job) run(ctx context.Context, argv []string) error {
 		return err
 	}
 
+	argv = j.startAgent(argv)
 	var outcome runReport
 	if j.detach {
 		outcome, err = j.spawn(ctx, argv)
@@ -148,7 +154,7 @@ func (j *job) newSandbox(ctx context.Context, settings config.Settings) error {
 	} else if !j.detach {
 		request.Limits.TimeoutMS = 0
 	}
-	j.sandbox, err = j.createSandbox(ctx, request, workspace)
+	j.sandbox, err = j.createFor(ctx, j.agent, j.given, request, workspace)
 	return err
 }
 
@@ -161,6 +167,9 @@ func (j *job) continueSandbox(ctx context.Context, settings config.Settings) (er
 	}
 	j.continuedAt = time.Now()
 	if err = j.continueSecrets(ctx, settings); err != nil {
+		return err
+	}
+	if err = checkContinuedAgent(j.agent, j.sandbox); err != nil {
 		return err
 	}
 	j.wasRunning = j.sandbox.State != api.Stopped && j.sandbox.State != api.Crashed

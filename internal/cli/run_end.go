@@ -24,6 +24,7 @@ func (j *job) conclude(ctx context.Context, outcome runReport) {
 	_, stopCatching := catchInterrupt(ctx)
 	defer func() { _ = stopCatching() }()
 	outcome.Blocked = j.reportBlocked(ctx)
+	j.saveAgentState(ctx)
 	var err error
 	if outcome.Kept, err = j.keepOrRemove(ctx); err != nil {
 		j.report(err)

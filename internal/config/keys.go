@@ -43,6 +43,7 @@ var Keys = []*Key{
 	Image, Isolation, CPUs, Memory, Disk, PIDs, Timeout, OnTimeout, Idle, Env, EnvFile, Share, Volume,
 	Workspace, NoWorkspace, Mount, Include, Exclude, User, Workdir,
 	Allow, Deny, Secret, ExposeKeys,
+	Setup, SetupAllow, SetupSecret, SetupInput, SetupAgain, Agent,
 }
 
 // The keys.

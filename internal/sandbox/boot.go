@@ -80,8 +80,7 @@ func (m *Manager) boot(ctx context.Context, b *box) error {
 // enterRunning takes over r, whose agent has answered.
 func (m *Manager) enterRunning(ctx context.Context, b *box, r *run) error {
 	next := b.snapshot()
-	next.State, next.Created, next.Memory, next.SavedToken = api.Running, true, false, ""
-	next.Tenancy.Lease = next.Tenancy.Lease.running()
+	next.State, next.Created, next.Memory, next.SavedToken = api.Running, next.setup == nil, false, ""
 	if now := time.Now().UTC(); next.Limits.TimeoutMS > 0 && !next.ExpiresAt.After(now) {
 		next.ExpiresAt = now.Add(next.timeout())
 	}

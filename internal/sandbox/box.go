@@ -65,6 +65,10 @@ type record struct {
 
 	Tenancy Tenancy `json:"tenancy,omitzero"`
 
+	CodingAgent *api.Agent `json:"coding_agent,omitempty"`
+	// setup is set until it has run, and is never stored.
+	setup *api.Setup
+
 	// Pinned are the shared layers below the sandbox's own, topmost first.
 	Pinned []string `json:"pinned,omitempty"`
 	// Pinning is the first of them while it is being made from the sandbox's own.
@@ -169,7 +173,7 @@ func (b *box) describe() api.Sandbox {
 	out := api.Sandbox{
 		ID: b.id, Name: b.name, State: r.State, Isolation: r.Isolation, Image: r.ImageName, Reason: r.Reason,
 		CreatedAt: b.createdAt, Limits: r.Limits, Enforcement: r.Enforcement, Workspace: r.Workspace, Shares: r.Shares,
-		Notice: r.Notice, IdleMS: r.IdleMS, OnTimeout: r.OnTimeout, Parent: r.Parent, Network: r.Network,
+		Notice: r.Notice, IdleMS: r.IdleMS, OnTimeout: r.OnTimeout, Parent: r.Parent, Network: r.Network, Agent: r.agentName(),
 	}
 	if b.deadline != nil {
 		out.ExpiresAt = r.ExpiresAt

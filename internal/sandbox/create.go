@@ -63,7 +63,7 @@ func (m *Manager) createFrom(ctx context.Context, name string, plan record, s *s
 		}
 	}
 	if err == nil {
-		err = m.bootOrWake(ctx, b)
+		err = m.firstBoot(ctx, b, s)
 	}
 	if err == nil {
 		err = ctx.Err() // a caller that has gone would never learn the id
@@ -85,6 +85,10 @@ func (m *Manager) planRequest(request api.CreateRequest) (record, error) {
 			WithHint("It has: %s.", strings.Join(slices.Sorted(maps.Keys(m.Drivers)), ", "))
 	}
 	if err := cmp.Or(checkName(request.Name), checkEnv(request.Env), checkWorkspace(request.Workspace), checkLifetime(request)); err != nil {
+		return r, err
+	}
+	r.CodingAgent, r.setup = request.Agent, request.Setup
+	if err := cmp.Or(checkAgent(request.Agent), checkSetup(request.Setup)); err != nil {
 		return r, err
 	}
 	var err error

@@ -17,6 +17,7 @@ import (
 	"sync"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/agentstate"
 	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/image/imagestore"
@@ -48,6 +49,8 @@ type Manager struct {
 	Images  *imagestore.Store
 	Volumes *volume.Store
 	Layers  *saved.Layers
+	// AgentState is the history of coding agents.
+	AgentState agentstate.Store
 	// open ends when the manager closes.
 	open         context.Context
 	beginClosing context.CancelFunc

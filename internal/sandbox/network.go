@@ -61,6 +61,7 @@ func (m *Manager) openNetworks() error {
 	n := &m.networks
 	n.authority, n.gates = trust.New(filepath.Join(m.Dirs.Data, "trust"), os.Getenv), map[*gate]struct{}{}
 	n.host = egress.Host{Network: egress.HostNetwork(private, os.Getenv), Certificate: n.authority.Certificate, Secrets: m.Secrets}
+	m.Secrets.Upstream = n.host.Network.Transport()
 	m.Secrets.Sweep(m.grantsInUse())
 	m.Secrets.Watch(m.followSecrets)
 	m.watchers.Go(m.pruneNetLogs)
@@ -219,7 +220,7 @@ func (g *gate) quietFor() time.Duration {
 
 // baseEnv is what every command starts with. Later pairs win.
 func (r record) baseEnv() []api.Text {
-	env := slices.Concat(r.Image.Env, trust.Environment(), r.Network.PresetEnv(), api.Strings(r.Env), secret.Environment(r.Network.Secrets))
+	env := slices.Concat(r.Image.Env, trust.Environment(), r.Network.PresetEnv(), api.Strings(r.agentEnv()), api.Strings(r.Env), secret.Environment(r.Network.Secrets))
 	if mayInspect(r.Network) {
 		env = append(env, trust.JavaVariable(env))
 	}

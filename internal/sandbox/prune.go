@@ -39,6 +39,7 @@ func (m *Manager) Prune(ctx context.Context, request api.PruneRequest) (api.Prun
 	p := &pruner{Manager: m, result: api.PruneResult{DryRun: request.DryRun, Freed: []api.PrunedKind{}}}
 	retire := !request.DryRun
 	err := errors.Join(
+		p.freeSetups(ctx),
 		p.free("bases", layer.RemoveAll, func() ([]string, error) { return m.Bases.Unused(retire) }),
 		p.free("layers", layer.RemoveAll, m.Layers.Unheld),
 		p.free("host_images", layer.RemoveAll, func() ([]string, error) {

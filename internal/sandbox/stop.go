@@ -57,6 +57,7 @@ func (m *Manager) settle(ctx context.Context, b *box, state api.State, reason st
 	next.State, next.Reason, next.Memory = state, reason, state == api.Paused
 	err := errors.Join(m.persist(ctx, b, next), m.endRun(ctx, b, next))
 	if m.publish(b, next, nil); !next.Memory {
+		m.keepAgentState(b)
 		err = errors.Join(err, os.RemoveAll(b.memoryDir()))
 	}
 	return err
@@ -117,6 +118,7 @@ func (m *Manager) stopIfApplied(ctx context.Context, b *box) error {
 // destroy removes all of a sandbox. If it fails, the sandbox stays in Removing,
 // and the next call or the next daemon goes on from there.
 func (m *Manager) destroy(ctx context.Context, b *box) error {
+	m.keepAgentState(b)
 	next := b.snapshot()
 	next.State, next.Pinned = api.Removing, nil
 	// Removing is how a full disk is emptied, so it must not depend on a write.

@@ -34,6 +34,9 @@ func newRecord(spec api.SecretSpec, old *record, now time.Time) (*record, error)
 	if len(spec.Hosts) == 0 && old != nil {
 		spec = inherit(spec, old)
 	}
+	if spec.OAuth != nil && spec.OAuth.File != nil {
+		return newSharedRecord(spec, now)
+	}
 	spec, err := normalize(spec, now)
 	if err != nil {
 		return nil, err

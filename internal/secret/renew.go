@@ -40,7 +40,7 @@ func (f fetchState) due(rec *record, now time.Time) (due, lapsed bool) {
 		// A token that lives for less than the margin is used for half of its life.
 		due = due || expiry.Sub(now) < min(tokenMargin, age)
 	}
-	lapsed = lapsed || rec.Value == ""
+	lapsed = lapsed || rec.Value == "" || rec.fileMoved()
 	return (due || lapsed) && (f.err == nil || age >= failurePause), lapsed
 }
 
@@ -107,6 +107,9 @@ func (s *Store) renew(e *entry, rec *record, name string) fetchState {
 }
 
 func (s *Store) fetch(ctx context.Context, rec *record) (*record, error) {
+	if rec.OAuth != nil && rec.OAuth.File != nil {
+		return s.refreshSharedLogin(ctx, rec)
+	}
 	if rec.OAuth != nil {
 		return s.refreshLogin(ctx, rec)
 	}

@@ -21,6 +21,8 @@ func (s *Server) sandboxRoutes() map[string]handler {
 		"POST /v1/sandboxes/{ref}/start": sandboxRoute(s.sandboxes.Start),
 		"POST /v1/sandboxes/{ref}/stop":  sandboxRoute(s.sandboxes.Stop),
 		"DELETE /v1/sandboxes/{ref}":     s.removeSandbox,
+
+		"POST /v1/sandboxes/{ref}/save-agent-state": sandboxRoute(s.sandboxes.SaveAgentState),
 	}
 }
 
@@ -39,6 +41,9 @@ func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
 	var request api.CreateRequest
 	if err := readJSON(w, r, &request); err != nil {
 		return err
+	}
+	if r.URL.Query().Get("events") == "true" {
+		return s.createWithEvents(w, r, request)
 	}
 	sandbox, err := s.sandboxes.Create(r.Context(), request)
 	if err != nil {
