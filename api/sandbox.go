@@ -148,6 +148,8 @@ type Sandbox struct {
 	OnTimeout   string `json:"on_timeout"`
 	// Parent is the id of the sandbox that this one is a copy of.
 	Parent string `json:"parent,omitempty"`
+	// Waiting is set while the sandbox waits its turn to start or wake. Reason then says for what.
+	Waiting bool `json:"waiting,omitempty"`
 	// Notice is something that went otherwise than asked at the latest start.
 	Notice string `json:"notice,omitempty"`
 	// Team is that of the key that made the sandbox. It is empty for the operator's own.
@@ -167,4 +169,9 @@ type DaemonStatus struct {
 	DataDir   string    `json:"data_dir"`
 	Socket    string    `json:"socket"`
 	Sandboxes int       `json:"sandboxes"`
+	// Goroutines shows whether the daemon leaks.
+	Goroutines int `json:"goroutines"`
+
+	Memory MemoryStatus `json:"memory"`
+	Pool   PoolStatus   `json:"pool"`
 }

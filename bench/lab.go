@@ -112,7 +112,7 @@ func (l *lab) newPaddock() (*paddock, error) {
 
 func (p *paddock) cliCommand(args ...string) *exec.Cmd {
 	cmd := p.command(p.programs.paddock, args...)
-	cmd.Env = append(cmd.Env, "PADDOCK_HOME="+p.home)
+	cmd.Env = append(cmd.Env, "PADDOCK_HOME="+p.home, "PADDOCK_POOL_MEMORY=0")
 	return cmd
 }
 

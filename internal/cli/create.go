@@ -117,8 +117,9 @@ func (a *app) prepareAndCreate(ctx context.Context, request api.CreateRequest, w
 	}
 	progress := a.startProgress("Starting the sandbox")
 	defer progress.done()
-	// A request given up half way might still succeed, with no one left who knows the id.
-	return a.client.Create(context.WithoutCancel(ctx), request)
+	lingering, done := linger(ctx)
+	defer done()
+	return a.client.Create(lingering, request)
 }
 
 // catchInterrupt turns the first Ctrl-C, or the like, into the end of a context;

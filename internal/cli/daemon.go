@@ -53,6 +53,8 @@ func (a *app) daemonStatus(cmd *cobra.Command, _ []string) error {
 		{"Version", status.Version},
 		{"Started", describeTime(status.StartedAt)},
 		{"Sandboxes", strconv.Itoa(status.Sandboxes)},
+		{"Memory", describeMemory(status.Memory)},
+		{"Pool", describePool(status.Pool)},
 		{"State", status.DataDir},
 		{"Socket", status.Socket},
 	})

@@ -118,6 +118,7 @@ func (e *examination) checkDaemon(ctx context.Context) bool {
 			"Run `paddock daemon stop`. Sandboxes go on, and the next command starts this version.")
 	default:
 		e.note("daemon", checkOK, fmt.Sprintf("version %s, pid %d, state in %s", status.Version, status.PID, status.DataDir), "")
+		e.checkMemoryCap(status.Memory)
 	}
 	return true
 }

@@ -50,6 +50,9 @@ func (a *app) printSandboxes(sandboxes []api.Sandbox, quiet bool) error {
 	}
 	for _, s := range sandboxes {
 		row := []string{s.ID, cmp.Or(s.Name, "-"), string(s.State), s.Isolation, s.Image, humanize.Time(s.CreatedAt), "-"}
+		if s.Waiting {
+			row[2] += " (" + s.Reason + ")"
+		}
 		if s.Workspace != nil {
 			row[len(row)-1] = cmp.Or(string(s.Workspace.Folder), "(imported)")
 		}

@@ -15,8 +15,10 @@ var (
 	AllowPrivate = &Key{Name: "allow-private", List: true, parse: parseWord}
 	MemoryCap    = &Key{Name: "memory-cap", parse: parseSize}
 	PoolMemory   = &Key{Name: "pool-memory", parse: parseSizeOrZero, fallback: "256M"}
+	PoolIdle     = &Key{Name: "pool-idle", parse: parseDuration, fallback: "5m0s"}
+	MemoryWait   = &Key{Name: "memory-wait", parse: parseDuration, fallback: "5m0s"}
 
-	daemonKeys = append([]*Key{Registry, ImageLimit, BaseFrom, AllowPrivate, MemoryCap, PoolMemory}, ServeKeys...)
+	daemonKeys = append([]*Key{Registry, ImageLimit, BaseFrom, AllowPrivate, MemoryCap, MemoryWait, PoolMemory, PoolIdle}, ServeKeys...)
 )
 
 // LoadDaemon reads the daemon's settings. A variable replaces what the file says.

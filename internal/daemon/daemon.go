@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
@@ -51,6 +52,7 @@ func (d *daemon) Status() api.DaemonStatus {
 	return api.DaemonStatus{
 		PID: os.Getpid(), Version: version.Version, StartedAt: d.startedAt,
 		DataDir: d.dirs.Data, Socket: d.dirs.Socket(), Sandboxes: len(d.sandboxes.List()),
+		Memory: d.sandboxes.MemoryStatus(), Pool: d.sandboxes.PoolStatus(), Goroutines: runtime.NumGoroutine(),
 	}
 }
 

@@ -64,7 +64,7 @@ type Spec struct {
 	Limits api.Limits
 	// Confine, if set, is given each host process that the driver starts, before
 	// that starts any other, to put it under the remaining limits.
-	Confine func(pid int) error
+	Confine func(pid int) error `json:"-"`
 	// Agent is the host path of the agent's program.
 	Agent string
 	// AgentConfig is what the agent reads from its standard input.
@@ -75,7 +75,7 @@ type Spec struct {
 	Memory string
 	// Verified, if set, is waited for before Memory is read. It lets the caller
 	// check the save while the guest's processes come up.
-	Verified func() error
+	Verified func() error `json:"-"`
 }
 
 // Guest is a running sandbox.

@@ -92,6 +92,7 @@ func newEnv(t testing.TB, uid, gid int) *Env {
 		"HOME=" + e.Home, "PADDOCK_HOME=" + e.PaddockHome, "PATH=" + e.bin + ":" + systemPath,
 		"LANG=C.UTF-8", "TERM=xterm", "GORACE=atexit_sleep_ms=0",
 		"PADDOCK_REGISTRY=none", // no test may reach a real one
+		"PADDOCK_POOL_MEMORY=0", // tests count processes
 	}
 	t.Cleanup(e.cleanUp)
 	e.must(os.Mkdir(e.Project, 0o755))

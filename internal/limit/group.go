@@ -27,12 +27,15 @@ type Group struct {
 	Name    string       `json:"name"`
 	Limits  api.Limits   `json:"limits"`
 	Cgroup  cgroup.Group `json:"cgroup,omitempty"`
+	// All is the cgroup above it, which keeps all sandboxes under AllBytes. It goes with the last of them.
+	All      cgroup.Group `json:"all,omitempty"`
+	AllBytes int64        `json:"all_bytes,omitempty"`
 }
 
 // Group describes a group with the limits that Plan filled in. It makes nothing
 // yet. name must be unique on the machine.
 func (h *Host) Group(name string, filled api.Limits) *Group {
-	return &Group{Version: groupVersion, Name: name, Limits: filled, Cgroup: h.parent.Child(name)}
+	return &Group{Version: groupVersion, Name: name, Limits: filled, Cgroup: h.parent.Child(name), All: h.all, AllBytes: h.ceiling}
 }
 
 // kernelAllowance is the memory that a sandbox may cost the host beyond its
@@ -54,7 +57,7 @@ func (g *Group) Confine(pid int) error {
 }
 
 func (g *Group) confine(pid int) error {
-	err := g.Cgroup.Create(cgroup.Limits{
+	err := g.create(cgroup.Limits{
 		CPUs:        g.Limits.CPUs,
 		MemoryBytes: g.Limits.MemoryBytes + kernelAllowance(g.Limits.MemoryBytes),
 		Tasks:       hostTasks(g.Limits.Processes),
@@ -88,10 +91,6 @@ func (g *Group) has(c cgroup.Controller) bool {
 // OOMKilled reports whether the host has killed any of the group's processes
 // for memory. Ask before Remove.
 func (g *Group) OOMKilled() bool { return g.Cgroup.OOMKills() > 0 }
-
-// Remove deletes the group's cgroups, and kills what is left in them. It is
-// safe to repeat.
-func (g *Group) Remove() error { return g.Cgroup.Remove() }
 
 func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 

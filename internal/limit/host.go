@@ -37,6 +37,10 @@ type Host struct {
 	cpus    int
 	memory  int64
 	dataDir string
+
+	// CapMemory sets the rest: the cgroup over all sandboxes, its limit, and the cgroup that they take their memory from.
+	all, home cgroup.Group
+	ceiling   int64
 }
 
 // NewHost probes the machine. dataDir is a folder on the disk that holds the

@@ -83,10 +83,7 @@ func (m *Manager) FileAgent(ctx context.Context, ref string) (agent *guestclient
 
 // lendGuest takes over the caller's hold on op.
 func (m *Manager) lendGuest(ctx context.Context, b *box) (*guestclient.Client, func(), error) {
-	rec, err := m.prepareRun(b)
-	if err == nil {
-		err = m.commit(ctx, b, rec)
-	}
+	rec, err := m.beginRun(ctx, b, func(*record) {})
 	if err != nil {
 		b.op.unlock()
 		return nil, nil, err

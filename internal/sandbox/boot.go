@@ -58,12 +58,8 @@ func (m *Manager) bootOrWake(ctx context.Context, b *box) error {
 // boot takes a sandbox through Starting to Running. After a failure, the caller
 // clears up what was started.
 func (m *Manager) boot(ctx context.Context, b *box) error {
-	next, err := m.prepareRun(b)
+	next, err := m.beginRun(ctx, b, func(next *record) { next.State, next.Reason = api.Starting, "" })
 	if err != nil {
-		return err
-	}
-	next.State, next.Reason = api.Starting, ""
-	if err := m.commit(ctx, b, next); err != nil {
 		return err
 	}
 	if next.Memory {
@@ -75,6 +71,23 @@ func (m *Manager) boot(ctx context.Context, b *box) error {
 		return err
 	}
 	return m.enterRunning(ctx, b, r)
+}
+
+// beginRun waits for memory, and puts a new run on record.
+func (m *Manager) beginRun(ctx context.Context, b *box, change func(*record)) (record, error) {
+	if err := m.admit(ctx, b); err != nil {
+		return record{}, err
+	}
+	next, err := m.prepareRun(b)
+	if change(&next); err == nil && b.spare == nil { // a spare's run is on record already
+		err = m.persist(ctx, b, next)
+	}
+	if err != nil {
+		m.memory.release(b.id)
+		return next, err
+	}
+	m.publish(b, next, nil)
+	return next, nil
 }
 
 // enterRunning takes over r, whose agent has answered.
@@ -130,17 +143,12 @@ func (m *Manager) startGuest(ctx context.Context, b *box, rec record) (*run, err
 	if err != nil {
 		return nil, err
 	}
-	for _, dir := range []string{spec.RunDir, spec.Layers[0]} {
-		if err := os.MkdirAll(dir, 0o700); err != nil {
-			return nil, err
-		}
-	}
 	if rec.Memory {
 		spec.Memory = b.memoryDir()
 		spec.Verified = sync.OnceValue(func() error { return saved.Verify(spec.Memory) })
 		go spec.Verified() //nolint:errcheck // the driver asks again, and waits
 	}
-	guest, err := m.Drivers[rec.Isolation].Start(ctx, spec)
+	guest, err := m.guestFor(ctx, b, rec, spec)
 	if err != nil {
 		return nil, causeOr(ctx, err)
 	}

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
@@ -95,6 +96,11 @@ type box struct {
 	op    lock // held for a change of state
 	files lock // held while the workspace's host side is in use
 
+	// spare is the pool's guest, from a create's taking it until it runs. Op guards it.
+	spare *spare
+	// waiting is set to the reason while the sandbox waits for memory.
+	waiting atomic.Pointer[string]
+
 	// mu guards the fields below. Writing them takes op as well.
 	mu       sync.Mutex
 	record   record
@@ -179,6 +185,9 @@ func (b *box) describe() api.Sandbox {
 		out.ExpiresAt = r.ExpiresAt
 	}
 	out.Volumes, out.ImageDigest = r.Volumes, r.Image.Digest
+	if reason := b.waiting.Load(); reason != nil {
+		out.Waiting, out.Reason = true, *reason
+	}
 	if b.run != nil {
 		out.PID = b.run.guest.PID()
 		if b.run.frozen.Load() {

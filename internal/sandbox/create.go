@@ -9,10 +9,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
-	"github.com/paddock-sandbox/paddock/internal/saved"
 )
 
 const (
@@ -49,11 +47,8 @@ func (m *Manager) createFrom(ctx context.Context, name string, plan record, s *s
 		return api.Sandbox{}, err
 	}
 	defer m.releaseSecrets(plan.Network.Secrets) // unless the sandbox has come to hold them
-	b := m.newBox(saved.NewID(), name, time.Now().UTC())
-	b.record = plan
-	b.op <- struct{}{}
+	b, err := m.newcomer(name, plan, s == nil && plan.setup == nil)
 	defer b.op.unlock()
-	err := m.add(b)
 	if err != nil {
 		return api.Sandbox{}, err
 	}

@@ -57,6 +57,8 @@ type Manager struct {
 	// watchers counts the goroutines that follow running guests.
 	watchers sync.WaitGroup
 	networks networks
+	memory   *ledger
+	pool     *pool
 
 	mu        sync.Mutex
 	byID      map[string]*box

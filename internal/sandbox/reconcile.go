@@ -34,6 +34,7 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 	m := &Manager{Config: config, byID: map[string]*box{}, byName: map[string]*box{}, snapshots: map[string]*snapshot{}}
 	m.open, m.beginClosing = context.WithCancel(context.WithoutCancel(ctx))
 	m.AgentState.Dir = filepath.Join(m.Dirs.Data, "agent-state")
+	m.openCapacity()
 	var err error
 	if m.Layers, err = saved.OpenLayers(filepath.Join(m.Dirs.Data, "layers")); err != nil {
 		return nil, err
@@ -78,6 +79,7 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 			return nil
 		})
 	}
+	defer m.keepCapacity()
 	return m, group.Wait()
 }
 

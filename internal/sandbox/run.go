@@ -33,6 +33,7 @@ type run struct {
 	killedFor atomic.Pointer[string]
 	use       activity
 	frozen    atomic.Bool // written under op
+	mayIdle   bool        // set before it is watched
 
 	// The box's op guards the rest.
 	cpuTime time.Duration // as of cpuAt
@@ -111,6 +112,9 @@ func (r *run) awaitAgent(ctx context.Context, knock func(context.Context) error)
 
 // watch follows a guest until it ends or is let go of.
 func (m *Manager) watch(b *box, r *run, rec record) {
+	_, cannotSave := r.saver()
+	r.mayIdle = rec.IdleMS > 0 && cannotSave == nil
+	m.memory.started(b.id, r.guest, b, r)
 	m.watchers.Go(func() {
 		select {
 		case <-r.held.Done():

@@ -75,6 +75,8 @@ func (m *Manager) endRun(ctx context.Context, b *box, rec record) error {
 	if r := b.currentRun(); r != nil {
 		r.detach()
 	}
+	b.dropSpare()
+	m.memory.release(b.id)
 	if err == nil && rec.Group != nil {
 		err = rec.Group.Remove()
 	}
@@ -90,6 +92,7 @@ func (m *Manager) Remove(ctx context.Context, ref string, force bool) error {
 	if err != nil {
 		return err
 	}
+	m.endWait(b, force)
 	for _, l := range []lock{b.files, b.op} {
 		if err := l.acquire(ctx); err != nil {
 			return err

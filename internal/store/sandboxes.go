@@ -22,7 +22,7 @@ type Sandbox struct {
 func (s *Store) PutSandbox(ctx context.Context, row Sandbox) error {
 	_, err := s.db.ExecContext(ctx, `
 		INSERT INTO sandboxes (id, name, state, created_at, details) VALUES ($1, $2, $3, $4, $5)
-		ON CONFLICT (id) DO UPDATE SET name = $2, state = $3, details = $5`,
+		ON CONFLICT (id) DO UPDATE SET name = $2, state = $3, created_at = $4, details = $5`,
 		row.ID, sql.NullString{String: row.Name, Valid: row.Name != ""}, row.State, row.CreatedAt.UnixNano(), string(row.Details))
 	if err != nil {
 		return fmt.Errorf("recording sandbox %s: %w", row.ID, err)

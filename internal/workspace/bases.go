@@ -132,6 +132,9 @@ func (b *Bases) Hold(id, owner string) (dir string, err error) {
 	return b.path("ready", id, baseTreeName), nil
 }
 
+// Dir is where a base is for as long as it is kept. It does not hold it.
+func (b *Bases) Dir(id string) string { return b.path("ready", filepath.Base(id), baseTreeName) }
+
 // HoldSame gives to all the holds that from has.
 func (b *Bases) HoldSame(from, to string) error {
 	var ids []string
