@@ -60,7 +60,7 @@ demo: build
 
 # For example: make bench BENCH='-n 50 start'
 bench: build
-	@scripts/need.sh git gcc /usr/include/linux/prctl.h:linux-libc-dev mkfs.erofs:erofs-utils busybox:busybox-static
+	@scripts/need.sh git gcc /usr/include/linux/prctl.h:linux-libc-dev mkfs.erofs:erofs-utils busybox:busybox-static runc python3
 	scripts/build-runsc.sh .tools/runsc
 	go run -trimpath ./bench $(BENCH)
 

@@ -90,18 +90,19 @@ func output(cmd *exec.Cmd) (string, error) {
 // paddock is an installation with a daemon of its own.
 type paddock struct {
 	*lab
-	home   string
-	client *client.Client
+	home     string
+	client   *client.Client
+	settings []string // variables for the daemon
 }
 
 // newPaddock returns an installation that has run one sandbox, so that nothing
-// done once in its life is measured.
-func (l *lab) newPaddock() (*paddock, error) {
+// done once in its life is measured. Its pool is off, unless settings say otherwise.
+func (l *lab) newPaddock(settings ...string) (*paddock, error) {
 	home, err := os.MkdirTemp(l.dir, "paddock-")
 	if err != nil {
 		return nil, err
 	}
-	p := &paddock{lab: l, home: home}
+	p := &paddock{lab: l, home: home, settings: settings}
 	if p.client, err = client.New(client.WithHome(home), client.WithoutStart()); err != nil {
 		return nil, err
 	}
@@ -113,6 +114,7 @@ func (l *lab) newPaddock() (*paddock, error) {
 func (p *paddock) cliCommand(args ...string) *exec.Cmd {
 	cmd := p.command(p.programs.paddock, args...)
 	cmd.Env = append(cmd.Env, "PADDOCK_HOME="+p.home, "PADDOCK_POOL_MEMORY=0")
+	cmd.Env = append(cmd.Env, p.settings...)
 	return cmd
 }
 
@@ -120,24 +122,34 @@ func (p *paddock) cli(args ...string) (string, error) { return output(p.cliComma
 
 // close removes the sandboxes and stops the daemon. It may be called twice.
 func (p *paddock) close() error {
-	sandboxes, err := p.client.List(p.ctx)
+	err := p.removeAll()
 	if errors.Is(err, client.ErrNoDaemon) {
 		return nil
-	}
-	for _, sandbox := range sandboxes {
-		err = errors.Join(err, p.client.Remove(p.ctx, sandbox.ID, true))
 	}
 	return errors.Join(err, p.client.StopDaemon(p.ctx))
 }
 
-// createAndRun makes a sandbox through the API, and returns once `true` has run in it.
-func (p *paddock) createAndRun() (string, error) {
-	tools := &api.HostTools{Home: p.dir, Path: os.Getenv("PATH")}
-	sandbox, err := p.client.Create(p.ctx, api.CreateRequest{HostTools: tools})
+func (p *paddock) removeAll() error {
+	sandboxes, err := p.client.List(p.ctx)
+	return errors.Join(err, inParallel(len(sandboxes), func(i int) error { return p.client.Remove(p.ctx, sandboxes[i].ID, true) }))
+}
+
+func (p *paddock) createWith(request api.CreateRequest) (string, error) {
+	request.HostTools = &api.HostTools{Home: p.dir, Path: os.Getenv("PATH")}
+	sandbox, err := p.client.Create(p.ctx, request)
 	if err != nil {
 		return "", err
 	}
-	return sandbox.ID, p.runTrue(sandbox.ID)
+	return sandbox.ID, nil
+}
+
+// createAndRun makes a sandbox through the API, and returns once `true` has run in it.
+func (p *paddock) createAndRun() (string, error) {
+	id, err := p.createWith(api.CreateRequest{})
+	if err != nil {
+		return "", err
+	}
+	return id, p.runTrue(id)
 }
 
 func (p *paddock) runTrue(id string) error {

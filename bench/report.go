@@ -71,8 +71,11 @@ func report(out io.Writer, results []result) error {
 	fmt.Fprintln(table, "MEASURE\tN\tMEDIAN\tP95\tPEER\tMEDIAN\tP95\tRATIO\tGOAL")
 	for _, r := range results {
 		figures := func(s samples) string { return fmt.Sprintf("%.1f %s\t%.1f", s.median(), r.unit, s.p95()) }
-		fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\t%.2f x\t%s\n",
-			r.name, len(r.ours), figures(r.ours), r.peerName, figures(r.peer), r.ratio(), r.goal())
+		beside := "-\t-\t-\t-"
+		if len(r.peer) > 0 {
+			beside = fmt.Sprintf("%s\t%s\t%.2f x", r.peerName, figures(r.peer), r.ratio())
+		}
+		fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\n", r.name, len(r.ours), figures(r.ours), beside, r.goal())
 	}
 	return table.Flush()
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -17,7 +18,7 @@ import (
 type runsc struct {
 	*lab
 	home    string
-	started int
+	started atomic.Int64
 }
 
 func (l *lab) newRunsc() (*runsc, error) {
@@ -74,7 +75,7 @@ func (r *runsc) call(args ...string) error {
 	flags := []string{"--root", filepath.Join(r.home, "state"), "--network=none", "--ignore-cgroups"}
 	cmd := r.command(r.programs.runsc, append(flags, args...)...)
 	cmd.Stdout, cmd.Stderr = log, log
-	if os.Geteuid() != 0 && args[0] == "run" {
+	if os.Geteuid() != 0 && (args[0] == "run" || args[0] == "restore") {
 		cmd.SysProcAttr = &syscall.SysProcAttr{
 			Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_NEWNET,
 			UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
@@ -89,8 +90,7 @@ func (r *runsc) call(args ...string) error {
 }
 
 func (r *runsc) nextID() string {
-	r.started++
-	return fmt.Sprintf("bare%04d", r.started)
+	return fmt.Sprintf("bare%04d", r.started.Add(1))
 }
 
 // runTrue boots, runs `true` and exits.

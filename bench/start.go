@@ -12,7 +12,7 @@ func measureCreate(l *lab) ([]result, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := result{name: "create, to the end of a first command", unit: "ms", peerName: "bare runsc run", maxRatio: 2.5}
+	r := result{name: "create, pool empty", unit: "ms", peerName: "bare runsc run", maxRatio: 2}
 	var id string
 	err = repeat(l.rounds,
 		func() error { return r.ours.timed(func() (err error) { id, err = p.createAndRun(); return err }) },
@@ -44,8 +44,8 @@ func measureExec(l *lab) ([]result, error) {
 }
 
 // newPair returns Paddock and bare runsc, each of which has run once.
-func (l *lab) newPair() (*paddock, *runsc, error) {
-	p, err := l.newPaddock()
+func (l *lab) newPair(settings ...string) (*paddock, *runsc, error) {
+	p, err := l.newPaddock(settings...)
 	if err != nil {
 		return nil, nil, err
 	}
