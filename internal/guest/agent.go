@@ -45,6 +45,7 @@ type Agent struct {
 	orphanGrace time.Duration
 	reaper      *reaper
 	cgroups     *cgroups // nil if there are none
+	watchers    watchers
 
 	mu        sync.Mutex
 	processes []*process // oldest first
@@ -198,7 +199,7 @@ func (a *Agent) dispatch(conn *wire.Conn, request wire.Request) error {
 	case op == wire.OpAttach && request.Attach != nil, op == wire.OpSignal, op == wire.OpKill:
 		return a.dispatchToProcess(conn, request)
 	default:
-		return tooOld()
+		return a.dispatchShared(conn, request)
 	}
 }
 

@@ -18,6 +18,7 @@ type attachment struct {
 	mode    api.AttachMode
 
 	offset int64 // of the output sent
+	heard  int64 // how much of it a listener has acknowledged
 	// replayEnd is where the output stood on attaching.
 	replayEnd    int64
 	inputAcked   int64

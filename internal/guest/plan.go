@@ -29,6 +29,9 @@ type plan struct {
 	folder string
 	argv   []string
 	env    environment
+	// These are set for a shared process.
+	shared    *wire.Shared
+	listeners []*attachment
 }
 
 func (a *Agent) plan(command api.Command) (*plan, error) {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/guest/wire"
 )
 
 const (
@@ -30,9 +31,10 @@ const (
 
 // process is a command, from its start until it is forgotten.
 type process struct {
-	agent *Agent
-	id    string
-	info  api.Process // without PID and Exit
+	agent  *Agent
+	id     string
+	info   api.Process  // without PID and Exit
+	shared *wire.Shared // nil unless it is
 
 	// These are set once, before any caller can see the process.
 	pid      int
@@ -49,6 +51,7 @@ type process struct {
 	delivered   int64
 	input       inputQueue
 	controller  *attachment
+	listeners   []*attachment
 	orphanTimer *time.Timer
 	orphaned    bool
 	deadline    *time.Timer
@@ -65,6 +68,7 @@ func newProcess(a *Agent, plan *plan) *process {
 		ID: plan.ID, Argv: plan.shownArgv(), User: plan.user.name, Detached: plan.Detach,
 		Terminal: plan.Terminal != nil, StartedAt: time.Now().UTC(),
 	}}
+	p.shared, p.listeners = plan.shared, plan.listeners
 	p.changed.L = &p.mu
 	return p
 }
@@ -105,8 +109,13 @@ func (p *process) setTimeout(timeout time.Duration) {
 func (p *process) finish(status syscall.WaitStatus) {
 	p.update(func() { p.reaped = true })
 	p.tree.release()
-	for _, output := range p.outputs {
-		_ = output.SetReadDeadline(time.Now().Add(outputLinger)) // nil or closed is fine
+	if p.shared != nil && p.deadline != nil {
+		p.deadline.Stop() // a server that it left behind is to go on
+	}
+	if p.shared == nil || p.terminal != nil {
+		for _, output := range p.outputs {
+			_ = output.SetReadDeadline(time.Now().Add(outputLinger)) // nil or closed is fine
+		}
 	}
 	p.pumps.Wait()
 

@@ -136,7 +136,7 @@ func (p *process) record(isStderr bool, data []byte) {
 		return
 	}
 	p.update(func() {
-		for p.isOwed() && p.output.end+int64(len(data))-p.delivered > wire.OutputWindow {
+		for p.isOwed() && p.output.end+int64(len(data))-p.delivered > wire.OutputWindow || p.wouldOutrun(len(data)) {
 			p.changed.Wait()
 		}
 		p.output.append(isStderr, data)

@@ -24,12 +24,16 @@ func (a *Agent) start(command api.Command) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
+	return a.startPlan(plan)
+}
+
+func (a *Agent) startPlan(plan *plan) (*process, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.stopping {
 		return nil, api.Errorf(api.Conflict, "the sandbox is stopping")
 	}
-	if p := a.lookup(command.ID); p != nil {
+	if p := a.lookup(plan.ID); p != nil {
 		return p, nil
 	}
 	p, err := a.spawn(plan)

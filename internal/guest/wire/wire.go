@@ -64,6 +64,11 @@ type Request struct {
 	Reason    string              `json:"reason,omitempty"`
 	Configure *Configure          `json:"configure,omitempty"`
 	Archive   *api.ArchiveRequest `json:"archive,omitempty"`
+	Shared    *Shared             `json:"shared,omitempty"`
+	Listen    *Listen             `json:"listen,omitempty"`
+	Steer     *Steer              `json:"steer,omitempty"`
+	File      *File               `json:"file,omitempty"`
+	Watcher   *Watcher            `json:"watcher,omitempty"`
 }
 
 // Configure gives a guest to a sandbox other than the one that started it: a
