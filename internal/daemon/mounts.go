@@ -7,11 +7,13 @@ import (
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/e2b/envd"
 	"github.com/paddock-sandbox/paddock/internal/edge"
 )
 
 // mount puts on the TCP port all that `paddock serve` offers. ctx ends when the daemon stops.
-func (d *daemon) mount(_ context.Context, front *edge.Server) error {
+func (d *daemon) mount(ctx context.Context, front *edge.Server) error {
+	envd.Mount(ctx, front, d.sandboxes)
 	front.Handle("/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		edge.Fail(w, api.Errorf(api.NotFound, "there is no route %s %s", r.Method, r.URL.EscapedPath()))
 	}))

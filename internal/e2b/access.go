@@ -98,20 +98,6 @@ func Authorize(m *sandbox.Manager, id, token string) (Access, error) {
 	return access, err
 }
 
-// AuthorizeSigned is Authorize for a signed URL, which names no sandbox: it finds
-// the one whose token made the signature. Signs must compare in constant time.
-func AuthorizeSigned(m *sandbox.Manager, signs func(token string) bool) (Access, error) {
-	for _, t := range m.Tenants(func(team string) bool { return team != "" }) {
-		if access, ok := accessOf(t); ok && signs(access.Token) {
-			if !access.Reachable {
-				return Access{}, ErrGone
-			}
-			return access, nil
-		}
-	}
-	return Access{}, ErrBadToken
-}
-
 func sameToken(want, got string) bool {
 	return subtle.ConstantTimeCompare([]byte(want), []byte(got)) == 1
 }
