@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -42,7 +43,8 @@ type app struct {
 	client                *client.Client
 	json                  bool
 	// accepted is set once the command line has been understood.
-	accepted bool
+	accepted   bool
+	lastNotice atomic.Value
 }
 
 // Main runs the command line and returns its exit status.
@@ -146,6 +148,9 @@ func (a *app) report(err error) {
 
 // showNotice begins on a clean line, which a progress line may have been drawn on.
 func (a *app) showNotice(notice string) {
+	if a.lastNotice.Swap(notice) == notice {
+		return // a call that is being repeated
+	}
 	if term.IsTerminal(int(a.stderr.Fd())) {
 		fmt.Fprint(a.stderr, "\r\x1b[K")
 		defer fmt.Fprint(a.stderr, "\r") // the terminal may be raw

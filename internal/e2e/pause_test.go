@@ -204,14 +204,24 @@ func TestIdlenessFreezesAndThenPauses(t *testing.T) {
 func TestATimeoutPausesEachTimeOrKills(t *testing.T) {
 	e := New(t)
 	id := e.Create("--timeout", "2s", "--on-timeout", "pause")
-	value := startRememberer(t, e, id)
-	for round := range 2 {
-		e.Must("exec", id, "--", "sh", "-c", "echo unsynced >>/tmp/f")
-		awaitState(t, e, id, api.Paused)
-		e.Must("resume", id)
-		wantRemembered(t, e, id, value, round+2)
+	// The command outlasts both pauses, and has not synced what it wrote before each.
+	command := e.Command("exec", id, "--", "sh", "-c", "exec 3>/tmp/f; while read line; do echo $line >&3; echo got $line; done; cat /tmp/f").Start()
+	c := e.Client()
+	keepAwakeUntil := func(done func() bool) {
+		WaitFor(t, "the command", func() bool {
+			_, _ = c.Resume(t.Context(), id)
+			return done()
+		})
 	}
-	e.Run("exec", id, "--", "cat", "/tmp/f").WantStdout("unsynced\nunsynced\n")
+	for _, line := range []string{"one", "two"} {
+		command.Send(line + "\n")
+		keepAwakeUntil(func() bool { return strings.Contains(command.Stdout(), "got "+line) })
+		awaitState(t, e, id, api.Paused)
+		command.Expect("its timeout of 2s ran out")
+	}
+	command.Stdin.Close()
+	keepAwakeUntil(command.Ended)
+	command.Wait().WantStatus(0).WantStdout("got one\ngot two\none\ntwo\n")
 
 	long := e.Create("--timeout", "30m")
 	deadline := e.Inspect(long).ExpiresAt

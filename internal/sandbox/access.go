@@ -50,6 +50,7 @@ func (m *Manager) liveAgent(ctx context.Context, b *box, from ...api.State) (*gu
 		failure := b.notRunning()
 		if state == api.Paused {
 			failure.Kind = api.Asleep
+			notify(ctx, "%s. The command waits until it wakes, as on `paddock resume %s` or any input", failure.Message, b.ref())
 		}
 		return nil, nil, failure
 	}
