@@ -27,6 +27,8 @@ type Image struct {
 	Entrypoint []string          `json:"entrypoint,omitempty"`
 	Cmd        []string          `json:"cmd,omitempty"`
 	Labels     map[string]string `json:"labels,omitempty"`
+	// Template is set if its sandboxes begin with a program running.
+	Template *Template `json:"template,omitempty"`
 
 	// UsedBy names the sandboxes and snapshots that keep it from being removed.
 	UsedBy []string `json:"used_by"`

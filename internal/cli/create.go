@@ -85,6 +85,9 @@ func chooseWorkspace(settings, given config.Settings, folder string) (*workspace
 func (a *app) createSandbox(ctx context.Context, request api.CreateRequest, workspace *workspaceOptions) (*api.Sandbox, error) {
 	interruptible, interrupted := catchInterrupt(ctx)
 	sandbox, err := a.prepareAndCreate(interruptible, request, workspace)
+	if err == nil {
+		sandbox, err = a.postCreate(interruptible, sandbox)
+	}
 	stopped := interrupted()
 	if stopped == nil {
 		return sandbox, err

@@ -18,12 +18,13 @@ func (a *app) imageCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:        "image",
 		SuggestFor: []string{"images", "pull", "push"},
-		Short:      "Pull, import and export the images that sandboxes start from",
+		Short:      "Build, pull, import and export the images that sandboxes start from",
 		Example: `  paddock run --image python:3.13 -- python    # pulls it if need be
   paddock image import app.tar -t app
   paddock image ls`,
 	}
 	cmd.AddCommand(
+		a.imageBuildCommand(),
 		a.imagePullCommand(), a.imageImportCommand(), a.imageListCommand(), a.imageInspectCommand(), a.imageTagCommand(),
 		a.imageRemoveCommand(), a.imagePushCommand(), a.imageExportCommand(), a.imageSwitchCommand(),
 	)
@@ -50,14 +51,14 @@ func (a *app) imageListCommand() *cobra.Command {
 }
 
 func imageRows(images []api.Image) [][]string {
-	rows := [][]string{{"NAME", "DIGEST", "SIZE", "ADDED", "USERS"}}
+	rows := [][]string{{"NAME", "DIGEST", "SIZE", "ADDED", "USERS", "TEMPLATE"}}
 	for _, image := range images {
 		if len(image.Names) == 0 {
 			image.Names = []string{"-"}
 		}
 		for _, name := range image.Names {
 			digest := fmt.Sprintf("%.12s", strings.TrimPrefix(image.Digest, "sha256:"))
-			rows = append(rows, []string{name, digest, formatBytes(image.SizeBytes), humanize.Time(image.AddedAt), strconv.Itoa(len(image.UsedBy))})
+			rows = append(rows, []string{name, digest, formatBytes(image.SizeBytes), humanize.Time(image.AddedAt), strconv.Itoa(len(image.UsedBy)), templateMark(image)})
 		}
 	}
 	return rows
@@ -99,6 +100,10 @@ func imageFacts(image *api.Image) (rows [][]string) {
 	add("Env", image.Env...)
 	add("Entrypoint", strings.Join(image.Entrypoint, " "))
 	add("Cmd", strings.Join(image.Cmd, " "))
+	if image.Template != nil {
+		add("Start", image.Template.Start)
+		add("Ready", image.Template.Ready)
+	}
 	for _, name := range slices.Sorted(maps.Keys(image.Labels)) {
 		add("Label", name+"="+image.Labels[name])
 	}

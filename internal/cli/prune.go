@@ -10,7 +10,8 @@ import (
 )
 
 var prunedKinds = map[string]string{
-	"bases": "copies of projects", "layers": "layers left by a crash", "host_images": "old host images",
+	"cache_mounts": "cache mounts of builds",
+	"bases":        "copies of projects", "layers": "layers left by a crash", "host_images": "old host images",
 	"network_logs": "logs of removed sandboxes", "images": "unnamed images and their layers", "builds": "older builds of Paddock",
 }
 
@@ -20,8 +21,8 @@ func (a *app) pruneCommand() *cobra.Command {
 		Use:        "prune [flags]",
 		SuggestFor: []string{"gc", "clean"},
 		Short:      "Free the disk that nothing refers to",
-		Long: `Free the disk that nothing refers to: cached copies of projects, unnamed images,
-older builds of Paddock, and the network logs of removed sandboxes.
+		Long: `Free the disk that nothing refers to: cached copies of projects, unnamed images, the cache
+of image build, older builds of Paddock, and the network logs of removed sandboxes.
 
 It never removes a sandbox, a snapshot, a volume or a named image, and it is safe
 while other commands run. A project's next copy takes longer once.`,

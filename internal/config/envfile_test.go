@@ -83,7 +83,7 @@ func FuzzEnvFile(f *testing.F) {
 		f.Add([]byte(content))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		text, err := decodeText(".env", data)
+		text, err := DecodeText(".env", data)
 		if err != nil {
 			return
 		}

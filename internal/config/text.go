@@ -33,7 +33,7 @@ func readText(path string) (string, error) {
 	if len(data) > maxFileBytes {
 		return "", api.Errorf(api.Invalid, "%s is larger than 1 MiB", path).WithHint("Check that this is the file you meant.")
 	}
-	return decodeText(path, data)
+	return DecodeText(path, data)
 }
 
 func unreadable(path string, err error) error {
@@ -43,8 +43,8 @@ func unreadable(path string, err error) error {
 	return api.Errorf(api.Invalid, "cannot read %s: %w", path, err)
 }
 
-// decodeText returns text with no byte order mark, and with lines that end in \n.
-func decodeText(path string, data []byte) (string, error) {
+// DecodeText returns text with no byte order mark, and with lines that end in \n.
+func DecodeText(path string, data []byte) (string, error) {
 	text := string(data)
 	if order := utf16Order(data); order != nil {
 		units := make([]uint16, len(data)/2)

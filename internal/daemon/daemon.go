@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/build"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/driver/gvisor"
 	"github.com/paddock-sandbox/paddock/internal/limit"
@@ -41,12 +42,15 @@ type daemon struct {
 	schedules *schedule.Scheduler
 	teams     *team.Registry
 	front     *front // nil in a daemon that was started on demand
+	builder   *build.Builder
 	stop      context.CancelFunc
 }
 
 func (d *daemon) Stop() { d.stop() }
 
 func (d *daemon) Schedules() *schedule.Scheduler { return d.schedules }
+
+func (d *daemon) Builder() *build.Builder { return d.builder }
 
 func (d *daemon) Status() api.DaemonStatus {
 	return api.DaemonStatus{
@@ -101,6 +105,10 @@ func run(ctx context.Context, dirs paths.Dirs, front *front) error {
 		return err
 	}
 	defer d.schedules.Close()
+	if d.builder, err = build.New(ctx, sandboxes); err != nil {
+		return err
+	}
+	defer d.builder.Close()
 	slog.Info("daemon started", "version", version.Version, "pid", os.Getpid())
 	if front != nil {
 		return front.serve(ctx, d, listener, server.New(d, sandboxes))

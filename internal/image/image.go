@@ -17,6 +17,8 @@ type Image struct {
 	Digest  string   `json:"digest,omitempty"`
 	Workdir string   `json:"workdir,omitempty"`
 	Account *Account `json:"account,omitempty"`
+	// Template is run at each boot.
+	Template *api.Template `json:"template,omitempty"`
 }
 
 // Account is an image's default user, who runs commands and owns the workspace and the shares.

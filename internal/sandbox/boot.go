@@ -70,7 +70,10 @@ func (m *Manager) boot(ctx context.Context, b *box) error {
 	if err != nil {
 		return err
 	}
-	return m.enterRunning(ctx, b, r)
+	if err := m.enterRunning(ctx, b, r); err != nil {
+		return err
+	}
+	return m.startTemplate(ctx, b, r, next)
 }
 
 // beginRun waits for memory, and puts a new run on record.

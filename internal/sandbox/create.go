@@ -36,7 +36,7 @@ func (m *Manager) Create(ctx context.Context, request api.CreateRequest) (api.Sa
 	if err != nil {
 		return api.Sandbox{}, err
 	}
-	return m.createFrom(ctx, request.Name, plan, nil)
+	return m.createFromImage(ctx, request, plan)
 }
 
 // createFrom starts the sandbox that plan describes, with the files and memory of s if that is set.

@@ -41,7 +41,9 @@ func (m *Manager) checkImageName(name string) error {
 func (m *Manager) imageUsers() map[string][]string {
 	users := map[string][]string{}
 	for user, rec := range m.records() {
-		users[rec.Image.Digest] = append(users[rec.Image.Digest], user)
+		if !strings.HasPrefix(user, "snapshot "+templatePrefix) { // that goes with its image
+			users[rec.Image.Digest] = append(users[rec.Image.Digest], user)
+		}
 	}
 	return users
 }

@@ -38,6 +38,9 @@ func (m *Manager) Prune(ctx context.Context, request api.PruneRequest) (api.Prun
 	defer pruning.unlock()
 	p := &pruner{Manager: m, result: api.PruneResult{DryRun: request.DryRun, Freed: []api.PrunedKind{}}}
 	retire := !request.DryRun
+	if retire {
+		m.SweepTemplates(ctx)
+	}
 	err := errors.Join(
 		p.freeSetups(ctx),
 		p.free("bases", layer.RemoveAll, func() ([]string, error) { return m.Bases.Unused(retire) }),

@@ -120,6 +120,7 @@ func (r record) checkCopyable(b *box) error {
 func (m *Manager) fillSnapshot(s *snapshot, b *box, rec record) error {
 	rec.Tenancy = Tenancy{}
 	rec.Token, rec.Group, rec.ExpiresAt, rec.Reason, rec.Notice = "", nil, time.Time{}, "", ""
+	rec.Scratch = false
 	if err := m.Layers.Hold(s.id, rec.Pinned...); err != nil {
 		return err
 	}

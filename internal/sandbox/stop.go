@@ -131,7 +131,7 @@ func (m *Manager) destroy(ctx context.Context, b *box) error {
 	err := m.endRun(ctx, b, next)
 	m.publish(b, next, nil)
 	if err == nil {
-		err = layer.RemoveAll(b.dir)
+		err = errors.Join(layer.RemoveAll(b.dir), next.removeOwnTrustLayer())
 	}
 	if err == nil {
 		err = m.Bases.Release(b.id)

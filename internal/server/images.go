@@ -30,7 +30,7 @@ func (s *Server) imageRoutes() map[string]handler {
 		"GET /v1/images/{ref}/origin": func(w http.ResponseWriter, r *http.Request) error {
 			return writeJSON(w, http.StatusOK, s.sandboxes.ImageOrigin(r.PathValue("ref")))
 		},
-		"DELETE /v1/images/{ref}":        removalRoute(images.Remove),
+		"DELETE /v1/images/{ref}":        removalRoute(s.sandboxes.RemoveImage),
 		"POST /v1/images/pull":           s.pullImage,
 		"POST /v1/images/push":           s.pushImage,
 		"POST /v1/images/import":         s.importImages,

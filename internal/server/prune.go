@@ -18,6 +18,9 @@ func (s *Server) prune(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	result, err := s.sandboxes.Prune(r.Context(), request)
+	if err == nil {
+		err = s.daemon.Builder().Prune(&result)
+	}
 	if err != nil {
 		return err
 	}

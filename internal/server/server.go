@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/build"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/schedule"
 	"github.com/paddock-sandbox/paddock/internal/team"
@@ -20,6 +21,7 @@ type Daemon interface {
 	Schedules() *schedule.Scheduler
 	Teams() *team.Registry
 	ServerStatus() api.ServerStatus
+	Builder() *build.Builder
 }
 
 // Server serves the native API to callers that may do everything.
@@ -41,6 +43,7 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 		s.pruneRoutes(),
 		s.baseRoutes(),
 		s.imageRoutes(),
+		s.buildRoutes(),
 		s.volumeRoutes(),
 		s.processRoutes(),
 		s.portRoutes(),

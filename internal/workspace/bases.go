@@ -158,6 +158,17 @@ func (b *Bases) Release(owner string) error {
 	return errors.Join(b.dropHolds(owner), b.collect())
 }
 
+// ReleasePrefix is Release for each owner whose name begins so.
+func (b *Bases) ReleasePrefix(prefix string) error {
+	holds, err := os.ReadDir(b.path("holds"))
+	for _, hold := range holds {
+		if _, owner, _ := strings.Cut(hold.Name(), "."); strings.HasPrefix(owner, prefix) {
+			err = errors.Join(err, b.Release(owner))
+		}
+	}
+	return err
+}
+
 func (b *Bases) dropHolds(owner string) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -25,6 +25,8 @@ type Change struct {
 	Edit func(*v1.Config)
 	// CreatedBy goes into the image's history.
 	CreatedBy string
+	// Step marks a step of a build. List leaves it out while it has neither a name nor a user.
+	Step bool
 }
 
 // Derive stores the image that is parent with a change. A nil parent is the empty image.
@@ -35,6 +37,7 @@ func (s *Store) Derive(ctx context.Context, parent *Image, change Change, names 
 		return nil, err
 	}
 	defer d.Close()
+	d.step = change.Step
 	config, layers, lower := emptyConfig(), []v1.Descriptor{}, []string(nil)
 	if parent != nil {
 		config, layers, lower = parent.Config.DeepCopy(), asOCI(parent.Manifest).Layers, parent.LayerDirs()

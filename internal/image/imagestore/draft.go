@@ -44,6 +44,7 @@ const (
 type Draft struct {
 	store *Store
 	dir   string // laid out like the store
+	step  bool
 
 	mu     sync.Mutex
 	pinned []string
@@ -276,7 +277,7 @@ func (d *Draft) publish(img *Image, size int64, names []string) (*Image, error) 
 	}
 	err := s.change(func(next *index) {
 		if _, known := next.Images[img.Digest]; !known {
-			next.Images[img.Digest] = record{AddedAt: time.Now().UTC(), SizeBytes: size}
+			next.Images[img.Digest] = record{AddedAt: time.Now().UTC(), SizeBytes: size, Step: d.step}
 		}
 		for _, name := range names {
 			next.Names[name] = img.Digest

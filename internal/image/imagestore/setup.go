@@ -51,7 +51,7 @@ func (img *Image) Root() (image.Image, error) {
 		return image.Image{}, fmt.Errorf("setting up the image: %w", err)
 	}
 	config := img.Config.Config
-	root := image.Image{Digest: img.Digest, Layers: append([]string{filepath.Join(dir, filesDir)}, img.LayerDirs()...)}
+	root := image.Image{Digest: img.Digest, Template: img.Template(), Layers: append([]string{filepath.Join(dir, filesDir)}, img.LayerDirs()...)}
 	root.Env = slices.DeleteFunc(slices.Clone(config.Env), func(pair string) bool {
 		return strings.Index(pair, "=") < 1 || strings.ContainsRune(pair, 0)
 	})

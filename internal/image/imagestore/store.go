@@ -68,6 +68,9 @@ type index struct {
 type record struct {
 	AddedAt   time.Time `json:"added_at"`
 	SizeBytes int64     `json:"size_bytes"`
+	// Step and Keys are for the cache of builds.
+	Step bool     `json:"step,omitempty"`
+	Keys []string `json:"keys,omitempty"`
 }
 
 // Open loads the store in dir, and clears away what a killed daemon left.
@@ -200,7 +203,9 @@ func (s *Store) List() ([]api.Image, error) {
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, described)
+		if !s.onlyCached(described) {
+			all = append(all, described)
+		}
 	}
 	slices.SortFunc(all, func(a, b api.Image) int { return cmp.Or(b.AddedAt.Compare(a.AddedAt), cmp.Compare(a.Digest, b.Digest)) })
 	return all, nil
@@ -216,7 +221,7 @@ func (s *Store) describe(digest string, users map[string][]string) (api.Image, e
 		Digest: digest, Names: s.namesOf(digest), Platform: img.Config.OS + "/" + img.Config.Architecture,
 		CreatedAt: img.Config.Created.Time, AddedAt: rec.AddedAt, SizeBytes: rec.SizeBytes, Layers: len(img.Manifest.Layers),
 		User: config.User, Workdir: config.WorkingDir, Env: config.Env, Entrypoint: config.Entrypoint, Cmd: config.Cmd,
-		Labels: config.Labels, UsedBy: append([]string{}, slices.Sorted(slices.Values(users[digest]))...),
+		Labels: config.Labels, Template: img.Template(), UsedBy: append([]string{}, slices.Sorted(slices.Values(users[digest]))...),
 	}, nil
 }
 
@@ -231,11 +236,15 @@ func (s *Store) namesOf(digest string) []string {
 	return names
 }
 
-// Tag gives an image another name.
-func (s *Store) Tag(ref, name string) error {
-	name, err := s.NewTag(name)
-	if err != nil {
-		return err
+// Tag gives an image more names, all at once.
+func (s *Store) Tag(ref string, names ...string) error {
+	moved := map[string]bool{}
+	for _, name := range names {
+		name, err := s.NewTag(name)
+		if err != nil {
+			return err
+		}
+		moved[name] = true
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -243,5 +252,9 @@ func (s *Store) Tag(ref, name string) error {
 	if err != nil {
 		return err
 	}
-	return s.change(func(next *index) { next.Names[name] = digest })
+	return s.change(func(next *index) {
+		for name := range moved {
+			next.Names[name] = digest
+		}
+	})
 }
