@@ -24,6 +24,10 @@ type Network struct {
 	// Presets says what each @preset in the rules means, by its name without
 	// the @. The Go client fills it in from the caller's machine.
 	Presets map[string]Preset `json:"presets,omitempty"`
+	// Team, if set, puts a key's limits above the rules: no private address and
+	// no port of the host can be reached. Headers draw on that team's secrets.
+	Team    string       `json:"team,omitempty"`
+	Headers []HeaderRule `json:"headers,omitempty"`
 }
 
 // Preset is what an @preset came to on the caller's machine.

@@ -29,13 +29,16 @@ type state struct {
 	HTTPSPorts   []int  `json:"https_ports,omitempty"`
 	// Egress is the request's own wording of the network rules, to be given back.
 	Egress json.RawMessage `json:"egress,omitempty"`
+	// CreateKey and CreateBody are digests of the idempotency key that it was made with, and of that request.
+	CreateKey  string `json:"create_key,omitempty"`
+	CreateBody string `json:"create_body,omitempty"`
 }
 
 func newToken() string { return strings.ToLower(rand.Text() + rand.Text()) }
 
 // stateOf reports false for a sandbox that was not made through this API, or is not ready.
 func stateOf(t sandbox.Tenant) (s state, ok bool) {
-	ok = t.Ready && json.Unmarshal(t.Tenancy.Adapter, &s) == nil && s.Version == stateVersion && s.Token != ""
+	ok = t.Ready && json.Unmarshal(t.Tenancy.Adapter, &s) == nil && s.Version == stateVersion && s.Token != "" && t.Tenancy.Lease != nil
 	return s, ok
 }
 

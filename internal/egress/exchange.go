@@ -174,13 +174,14 @@ func (x *exchange) rewrite(r *httputil.ProxyRequest) {
 
 // RoundTrip sends the request to the server, with the sandbox's secrets if this is HTTPS.
 func (x *exchange) RoundTrip(r *http.Request) (reply *http.Response, err error) {
-	transport := x.transports[min(max(r.ProtoMajor, 1), 2)]
+	var transport http.RoundTripper = x.transports[min(max(r.ProtoMajor, 1), 2)]
 	if r.Header.Get("Upgrade") != "" {
 		transport = x.transports[0]
 	}
 	if r.Body != nil {
 		r.Body = countedBody{r.Body, &x.sent}
 	}
+	transport = x.host.Secrets.Setting(x.rules.Load().Headers, x.identity(), transport)
 	if grants := x.rules.Load().Grants; x.secure && len(grants) > 0 {
 		reply, x.secrets, err = x.host.Secrets.RoundTrip(grants, transport, r)
 	} else {

@@ -38,8 +38,9 @@ type Host struct {
 
 // Rules say what one sandbox may do. They are replaced, never changed.
 type Rules struct {
-	Policy *policy.Policy
-	Grants []api.SecretGrant
+	Policy  *policy.Policy
+	Grants  []api.SecretGrant
+	Headers secret.HeaderRules
 }
 
 // Gateway serves one running guest. It implements link.World.
@@ -162,7 +163,7 @@ func (g *Gateway) destination(to netip.AddrPort) policy.Destination {
 
 // terminates reports whether TLS to a destination must be opened.
 func (g *Gateway) terminates(rules *Rules, d policy.Destination) bool {
-	return rules.Policy.Inspects(d) || len(rules.Grants) > 0 && g.host.Secrets.Covers(rules.Grants, d)
+	return rules.Policy.Inspects(d) || len(rules.Headers.For(d)) > 0 || len(rules.Grants) > 0 && g.host.Secrets.Covers(rules.Grants, d)
 }
 
 // take claims a token, if one is left.

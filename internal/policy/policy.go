@@ -57,6 +57,8 @@ type Policy struct {
 	allow, deny index
 	size        int
 	open        bool
+	// publicOnly keeps a team out of what the operator has opened for their own sandboxes.
+	publicOnly bool
 }
 
 // Grant allows something on other grounds than the sandbox's own rules, as a secret does its hosts.
@@ -67,7 +69,7 @@ type Grant struct {
 
 // New compiles a network's rules. Its errors are *api.Error.
 func New(network api.Network, grants ...Grant) (*Policy, error) {
-	p := &Policy{allow: newIndex(false), deny: newIndex(true)}
+	p := &Policy{allow: newIndex(false), deny: newIndex(true), publicOnly: network.Team != ""}
 	for _, text := range network.Allow {
 		if err := p.add(&p.allow, text, "", network.Presets); err != nil {
 			return nil, err
@@ -99,6 +101,9 @@ func (p *Policy) add(x *index, text, label string, presets map[string]api.Preset
 		return err
 	}
 	label = cmp.Or(label, rule.String())
+	if p.publicOnly && !x.deny && isHost(rule.Name) {
+		return api.Errorf(api.Denied, "a team's sandbox cannot reach %s", api.HostName)
+	}
 	if rule.Preset == "" {
 		p.open = p.open || !x.deny && (rule.Any || rule.CIDR && rule.Prefix.Bits() == 0)
 		x.add(rule, label)
@@ -196,6 +201,9 @@ func (p *Policy) Resolved(d Destination, addr netip.Addr, reach Reach) Verdict {
 	verdict := p.Connect(d)
 	if !verdict.Allow {
 		return verdict
+	}
+	if p.publicOnly {
+		reach.Private = nil
 	}
 	if kind := reach.Check(addr); !kind.Allow {
 		return kind

@@ -144,6 +144,9 @@ func (m *Manager) settleNetwork(ctx context.Context, rec *record, held []api.Sec
 		return err
 	}
 	rec.Network.Secrets = grants
+	if team := rec.Tenancy.Team; team != "" {
+		rec.Network.Team = team
+	}
 	rules, err := m.compile(rec.Network)
 	if err == nil && rules.Policy.Open() && !rec.Network.ExposeKeys {
 		if names := keylike.Names(rec.Env, grants); len(names) > 0 {
@@ -161,7 +164,8 @@ func (m *Manager) settleNetwork(ctx context.Context, rec *record, held []api.Sec
 
 func (m *Manager) compile(network api.Network) (*egress.Rules, error) {
 	compiled, err := policy.New(network, m.Secrets.Hosts(network.Secrets)...)
-	return &egress.Rules{Policy: compiled, Grants: network.Secrets}, err
+	headers, badHeaders := secret.CompileHeaders(network)
+	return &egress.Rules{Policy: compiled, Grants: network.Secrets, Headers: headers}, errors.Join(err, badHeaders)
 }
 
 // applyRules closes a gate whose rules no longer compile. The caller holds networks.mu.
@@ -232,7 +236,7 @@ func mayInspect(network api.Network) bool {
 	for preset := range maps.Values(network.Presets) {
 		rules = append(rules, preset.Rules...)
 	}
-	return len(network.Secrets) > 0 || slices.ContainsFunc(rules, func(text string) bool {
+	return len(network.Secrets)+len(network.Headers) > 0 || slices.ContainsFunc(rules, func(text string) bool {
 		rule, _ := policy.Parse(text) // they were checked when they were set
 		return rule.Method != "" || len(rule.Path) > 0
 	})

@@ -43,6 +43,8 @@ type Tenant struct {
 	Tenancy Tenancy
 	// Ready is false until the first start has succeeded, and once removal has begun.
 	Ready bool
+	// Asked are the limits that it was made with, without the defaults.
+	Asked api.Limits
 	// User and Workdir are the image's defaults for a command.
 	User, Workdir string
 }
@@ -62,7 +64,7 @@ func (b *box) tenant() Tenant {
 	rec := b.snapshot()
 	return Tenant{
 		Sandbox: b.describe(), Tenancy: rec.Tenancy, Ready: rec.Created && rec.State != api.Removing,
-		User: rec.Image.Owner().User, Workdir: rec.Image.Workdir,
+		Asked: rec.Asked, User: rec.Image.Owner().User, Workdir: rec.Image.Workdir,
 	}
 }
 
@@ -92,4 +94,16 @@ func (t Tenancy) describe(out *api.Sandbox) {
 	if t.Lease != nil && !t.Lease.Suspended {
 		out.ExpiresAt = t.Lease.Until
 	}
+}
+
+// ReplaceNetwork is UpdateNetwork for a whole network, which it stores in one write with the adapter's state.
+func (m *Manager) ReplaceNetwork(ctx context.Context, ref string, network api.Network, adapter json.RawMessage) error {
+	_, err := m.withOp(ctx, ref, func(b *box) error {
+		if _, err := m.compile(network); err != nil {
+			return err
+		}
+		b.update(func(r *record) { r.Tenancy.Adapter = adapter })
+		return m.updateNetwork(ctx, b, func(n *api.Network) error { *n = network; return nil })
+	})
+	return err
 }

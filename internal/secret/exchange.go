@@ -34,9 +34,14 @@ func (s *Store) RoundTrip(grants []api.SecretGrant, upstream http.RoundTripper, 
 		response, err := upstream.RoundTrip(request)
 		return response, nil, err
 	}
+	return x.send(upstream, request, x.inject)
+}
+
+// send has inject put the secrets into a copy of the request, and scrubs them from the reply.
+func (x *exchange) send(upstream http.RoundTripper, request *http.Request, inject func(*http.Request) ([]string, error)) (_ *http.Response, used []string, err error) {
 	outbound := request.Clone(x.start(request.Context()))
 	askForReadableReply(outbound)
-	if used, err = x.inject(outbound); err != nil {
+	if used, err = inject(outbound); err != nil {
 		x.end()
 		if request.Body != nil {
 			request.Body.Close()

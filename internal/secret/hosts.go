@@ -49,7 +49,7 @@ func standardHost(text string) (string, error) {
 
 // goesTo reports whether the value may be sent to a destination.
 func (r *record) goesTo(to destination) bool {
-	return slices.ContainsFunc(r.rules, func(rule policy.Rule) bool {
+	return r.Team != "" || slices.ContainsFunc(r.rules, func(rule policy.Rule) bool {
 		switch {
 		case cmp.Or(rule.Port, httpsPort) != to.port:
 			return false

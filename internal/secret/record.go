@@ -25,6 +25,8 @@ type record struct {
 	// Login is a digest of the refresh token with which an OAuth login came.
 	Login     string    `json:"login,omitempty"`
 	UpdatedAt time.Time `json:"updated_at"`
+	// Team is set for a team's secret, which has no hosts.
+	Team string `json:"team,omitempty"`
 
 	rules []policy.Rule // Hosts, parsed
 }

@@ -95,7 +95,7 @@ func notFound(name string) error {
 func (s *Store) List() []api.Secret {
 	secrets := []api.Secret{}
 	for _, e := range s.all() {
-		if !isInline(e.key) {
+		if !isInline(e.key) && !isTeams(e.key) {
 			secrets = append(secrets, e.describe(s.now()))
 		}
 	}

@@ -1,0 +1,131 @@
+//go:build linux
+
+package e2b
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/edge"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
+	"github.com/paddock-sandbox/paddock/internal/team"
+)
+
+// Config is what the control plane works with.
+type Config struct {
+	Sandboxes *sandbox.Manager
+	Teams     *team.Registry
+	Status    api.ServerStatus
+	// OpenEgress gives the public internet to a request that does not say.
+	OpenEgress bool
+}
+
+// Server is the control plane.
+type Server struct {
+	Config
+	// alive ends when the daemon stops.
+	alive   context.Context
+	dir     string
+	catalog *catalog
+	metrics metrics
+	// creating has a channel for each idempotency key in use, closed when its create ends.
+	creating sync.Map
+	// making has a *making for each built-in image that is being made.
+	making sync.Map
+}
+
+// New loads what the teams hold. Its background work ends with ctx.
+func New(ctx context.Context, config Config) (*Server, error) {
+	s := &Server{Config: config, alive: ctx, dir: filepath.Join(config.Sandboxes.Dirs.Data, "e2b")}
+	var err error
+	if s.catalog, err = openCatalog(s.dir); err != nil {
+		return nil, err
+	}
+	for _, name := range s.catalog.teams() {
+		if err := s.changeTemplates(name, (*holdings).failUnfinished); err != nil {
+			return nil, err
+		}
+	}
+	go s.sampleMetrics()
+	return s, nil
+}
+
+// keyedRoutes are reached only with a team's key.
+func (s *Server) keyedRoutes() map[string]handler {
+	all := map[string]handler{"GET /teams": s.listTeams}
+	for _, routes := range []map[string]handler{s.sandboxRoutes(), s.templateRoutes(), s.secretRoutes(), s.volumeRoutes()} {
+		maps.Copy(all, routes)
+	}
+	return all
+}
+
+// tokenRoutes check a token or a signature of their own.
+func (s *Server) tokenRoutes() map[string]handler { return s.volumeContentRoutes() }
+
+// Routes lists the pattern of every route, for the test that keeps teams apart.
+func Routes() []string {
+	var s Server
+	return slices.Concat(slices.Sorted(maps.Keys(s.keyedRoutes())), slices.Sorted(maps.Keys(s.tokenRoutes())))
+}
+
+// Mount puts the routes on the server's port.
+func (s *Server) Mount(front *edge.Server) {
+	for pattern, route := range s.keyedRoutes() {
+		front.Handle(pattern, route)
+	}
+	for pattern, route := range s.tokenRoutes() {
+		front.HandleKeyless(pattern, route)
+	}
+}
+
+func teamOf(r *http.Request) string { return team.From(r.Context()).Name }
+
+// listTeams shows the caller's team alone, and gives back the key that it came with.
+func (s *Server) listTeams(w http.ResponseWriter, r *http.Request) error {
+	key := r.Header.Get("X-Api-Key")
+	if key == "" {
+		_, key, _ = strings.Cut(r.Header.Get("Authorization"), " ")
+	}
+	return writeJSON(w, http.StatusOK, []map[string]any{{"teamID": teamOf(r), "name": teamOf(r), "apiKey": key, "isDefault": true}})
+}
+
+// Held returns what a team holds, for its quota.
+func (s *Server) Held(name string) api.Resources {
+	h := s.catalog.of(name)
+	held := api.Resources{Volumes: len(h.Volumes), Secrets: len(h.Secrets)}
+	for _, t := range h.Templates {
+		if t.Snapshot {
+			held.Snapshots += len(t.Builds)
+		} else {
+			held.Templates++
+		}
+	}
+	for _, t := range s.tenants(name) {
+		if t.Ready {
+			addSandboxes(&held, 1, t.Limits)
+		}
+	}
+	return held
+}
+
+func addSandboxes(to *api.Resources, count int, each api.Limits) {
+	to.Sandboxes += count
+	to.CPUs += float64(count) * each.CPUs
+	to.MemoryBytes += int64(count) * each.MemoryBytes
+	to.DiskBytes += int64(count) * each.DiskBytes
+}
+
+func (s *Server) reserve(ctx context.Context, want api.Resources) (release func(), err error) {
+	name := team.From(ctx).Name
+	return s.Teams.Reserve(ctx, name, want, func() api.Resources { return s.Held(name) })
+}
+
+func (s *Server) tenants(name string) []sandbox.Tenant {
+	return s.Sandboxes.Tenants(func(owner string) bool { return owner == name })
+}
