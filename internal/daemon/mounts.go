@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/e2b"
 	"github.com/paddock-sandbox/paddock/internal/e2b/envd"
 	"github.com/paddock-sandbox/paddock/internal/edge"
 )
@@ -14,6 +15,11 @@ import (
 // mount puts on the TCP port all that `paddock serve` offers. ctx ends when the daemon stops.
 func (d *daemon) mount(ctx context.Context, front *edge.Server) error {
 	envd.Mount(ctx, front, d.sandboxes)
+	control, err := e2b.New(ctx, e2b.Config{Sandboxes: d.sandboxes, Teams: d.teams, Status: front.Status})
+	if err != nil {
+		return err
+	}
+	control.Mount(front)
 	front.Handle("/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		edge.Fail(w, api.Errorf(api.NotFound, "there is no route %s %s", r.Method, r.URL.EscapedPath()))
 	}))

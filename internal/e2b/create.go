@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -23,6 +24,7 @@ const (
 	// startPatience ends a start in time for the answer to reach an SDK, which waits a minute.
 	startPatience    = 55 * time.Second
 	maxMetadataBytes = 64 << 10
+	usualTier        = "gvisor"
 )
 
 // generation is what differs between the two create routes.
@@ -179,7 +181,7 @@ func (s *Server) createOnce(ctx context.Context, team, key string, request creat
 }
 
 func (s *Server) create(ctx context.Context, team string, request createRequest, term time.Duration, kept state) (owned, error) {
-	network, err := request.Network.translate(team, request.AllowInternetAccess, s.OpenEgress)
+	network, err := s.networkFor(team, request.Network.egress, request.AllowInternetAccess)
 	if err != nil {
 		return owned{}, err
 	}
@@ -192,6 +194,9 @@ func (s *Server) create(ctx context.Context, team string, request createRequest,
 		return owned{}, err
 	}
 	native := api.CreateRequest{Image: from.Name, Limits: from.limits, Network: network, Volumes: volumes}
+	if weakest := s.Sandboxes.Settings.Get(config.MinIsolation); !config.TierAtLeast(usualTier, weakest) {
+		native.Isolation = weakest
+	}
 	for _, name := range slices.Sorted(maps.Keys(request.EnvVars)) {
 		native.Env = append(native.Env, api.Text(name+"="+request.EnvVars[name]))
 	}

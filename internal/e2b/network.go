@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/config"
 )
 
 const (
@@ -64,6 +65,17 @@ func (n networkConfig) checkIngress() error {
 func (e egress) wording() json.RawMessage {
 	data, _ := json.Marshal(e) // it came from JSON
 	return data
+}
+
+// networkFor refuses what the operator would never let through.
+func (s *Server) networkFor(team string, asked egress, internet *bool) (api.Network, error) {
+	settings := s.Sandboxes.Settings
+	sealed := settings.Get(config.MaxEgress) == config.EgressClosed
+	network, err := asked.translate(team, internet, !sealed && settings.Get(config.DefaultEgress) == config.EgressPublic)
+	if err == nil && sealed && len(network.Allow) > 0 {
+		err = api.Errorf(api.Denied, "this server allows its sandboxes no egress").WithHint("The operator chooses that with --max-egress.")
+	}
+	return network, err
 }
 
 // translate turns E2B's rules, in which allow beats deny, into Paddock's, in which deny
@@ -180,7 +192,7 @@ func (s *Server) updateNetwork(w http.ResponseWriter, r *http.Request, o owned) 
 	if err := readJSON(w, r, &request); err != nil {
 		return err
 	}
-	network, err := request.translate(o.Team, request.AllowInternetAccess, s.OpenEgress)
+	network, err := s.networkFor(o.Team, request.egress, request.AllowInternetAccess)
 	if err != nil {
 		return err
 	}

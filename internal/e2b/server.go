@@ -22,8 +22,6 @@ type Config struct {
 	Sandboxes *sandbox.Manager
 	Teams     *team.Registry
 	Status    api.ServerStatus
-	// OpenEgress gives the public internet to a request that does not say.
-	OpenEgress bool
 }
 
 // Server is the control plane.

@@ -163,7 +163,7 @@ func (m *Manager) settleNetwork(ctx context.Context, rec *record, held []api.Sec
 }
 
 func (m *Manager) compile(network api.Network) (*egress.Rules, error) {
-	compiled, err := policy.New(network, m.Secrets.Hosts(network.Secrets)...)
+	compiled, err := policy.New(m.underOperator(network), m.Secrets.Hosts(network.Secrets)...)
 	headers, badHeaders := secret.CompileHeaders(network)
 	return &egress.Rules{Policy: compiled, Grants: network.Secrets, Headers: headers}, errors.Join(err, badHeaders)
 }
