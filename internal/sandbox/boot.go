@@ -97,6 +97,7 @@ func (m *Manager) beginRun(ctx context.Context, b *box, change func(*record)) (r
 func (m *Manager) enterRunning(ctx context.Context, b *box, r *run) error {
 	next := b.snapshot()
 	next.State, next.Created, next.Memory, next.SavedToken = api.Running, next.setup == nil, false, ""
+	next.Tenancy.Lease = next.Tenancy.Lease.running()
 	if now := time.Now().UTC(); next.Limits.TimeoutMS > 0 && !next.ExpiresAt.After(now) {
 		next.ExpiresAt = now.Add(next.timeout())
 	}
