@@ -181,7 +181,7 @@ func TestABuildRefusesWithTheLine(t *testing.T) {
 		"COPPY a b": "unknown instruction", "COPY --chmod=999 a b": "not a mode", "COPY --from=7 a b": "not a stage",
 		"FROM --platform=linux/s390x box": "s390x", "FROM host": "own programs", "COPY --parents a b": "--parents",
 	} {
-		r := e.build("FROM box\nRUN echo ran\n" + line).WantStatus(1).WantInStderr("Dockerfile:3: ", want)
+		r := e.build("FROM box\nRUN echo ran\n"+line).WantStatus(1).WantInStderr("Dockerfile:3: ", want)
 		if strings.Contains(r.Stderr, "ran\n") {
 			t.Errorf("a step ran before the refusal: %s", r)
 		}
@@ -192,7 +192,7 @@ func TestABuildRefusesWithTheLine(t *testing.T) {
 		"RUN --mount=source=absolute,target=/a cat /a": "the context has no", "RUN exit 3": "status 3", `RUN ["nothing"]`: "status 127",
 		"RUN --mount=type=secret,id=KEY,required true": "--secret KEY", "EXPOSE http": "not a port",
 	} {
-		e.build("FROM box\n" + line).WantStatus(1).WantInStderr("Dockerfile:2: ", want)
+		e.build("FROM box\n"+line).WantStatus(1).WantInStderr("Dockerfile:2: ", want)
 	}
 	e.build("# syntax=registry.example.com/other\nFROM box").WantStatus(1).WantInStderr("Dockerfile:1: ")
 	e.build("").WantStatus(1).WantInStderr("Dockerfile")

@@ -111,7 +111,7 @@ func (m *Manager) createFromImage(ctx context.Context, request api.CreateRequest
 	warm.takeDisk(s.Record)
 	warm.ImageName = plan.ImageName
 	created, err := m.createFrom(ctx, request.Name, warm, s)
-	if err == nil || ctx.Err() != nil || api.IsKind(err, api.Conflict) {
+	if rival, _ := m.find(request.Name); err == nil || ctx.Err() != nil || rival != nil {
 		return created, err
 	}
 	slog.Warn("a template's memory was not restored", "image", plan.Image.Digest, "error", err)
