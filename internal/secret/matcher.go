@@ -7,12 +7,15 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
 )
 
 const (
 	// maxWindow bounds the part of each text that the skip table knows.
 	maxWindow = 64
 	skipSlots = 1 << 12
+	// holdStep rounds up how much of a word is held back, which would otherwise tell a value's length.
+	holdStep = 256
 )
 
 // matcher replaces several texts at once: the leftmost first, and of those the
@@ -27,13 +30,46 @@ type matcher struct {
 	skip    [skipSlots]uint8
 	starts  [256]bool
 	longest int
+	// breaks holds bytes that none of the texts has.
+	breaks *byteSet
+}
+
+type byteSet [256]bool
+
+// breakSets are few and coarse, so that the choice among them says next to
+// nothing of a value. Each is a part of the one before.
+var breakSets = []*byteSet{
+	bytesWhere(func(r rune) bool { return !isUnreserved(r) && !strings.ContainsRune(`+/=%~\`, r) }),
+	bytesWhere(func(r rune) bool { return r <= ' ' }),
+	bytesWhere(func(r rune) bool { return r < ' ' }),
+	new(byteSet),
+}
+
+func bytesWhere(holds func(rune) bool) *byteSet {
+	set := new(byteSet)
+	for c := range set {
+		set[c] = holds(rune(c))
+	}
+	return set
+}
+
+func breaksFor(swaps []swap) *byteSet {
+	sets := breakSets
+	for _, s := range swaps {
+		for i := range len(s.from) {
+			for sets[0][s.from[i]] {
+				sets = sets[1:]
+			}
+		}
+	}
+	return sets[0]
 }
 
 func slot(a, b byte) uint { return (uint(a)*61 ^ uint(b)<<4 ^ uint(b)) % skipSlots }
 
 // newMatcher needs texts of at least two bytes. Of equal ones, the first counts.
 func newMatcher(swaps []swap) *matcher {
-	m := &matcher{window: maxWindow}
+	m := &matcher{window: maxWindow, breaks: breaksFor(swaps)}
 	seen := make(map[string]bool, len(swaps))
 	for _, s := range swaps {
 		if !seen[s.from] {
@@ -78,8 +114,24 @@ func (m *matcher) find(data []byte, from, limit int) (int, *swap) {
 	return 0, nil
 }
 
-// unfinished returns where, at or after from, data ends in the beginning of a text; or else its length.
-func (m *matcher) unfinished(data []byte, from int) int {
+// holdBack returns where, at or after from, the end of data must wait for what follows.
+type holdBack func(m *matcher, data []byte, from int) int
+
+// holdNothing is for the end of a stream.
+func holdNothing(_ *matcher, data []byte, _ int) int { return len(data) }
+
+// holdLastWord does not compare the word with any text. Were only the beginning of a
+// value held, a guest that can have bytes echoed would learn the value one byte at a time.
+func holdLastWord(m *matcher, data []byte, from int) int {
+	at, earliest := len(data), max(from, len(data)-(m.longest/holdStep+1)*holdStep)
+	for at > earliest && !m.breaks[data[at-1]] {
+		at--
+	}
+	return at
+}
+
+// holdBeginning holds the least that it can, for messages that may end in any byte and then await an answer.
+func holdBeginning(m *matcher, data []byte, from int) int {
 	for at := max(from, len(data)-m.longest+1); at < len(data); at++ {
 		if !m.starts[data[at]] {
 			continue
@@ -97,14 +149,10 @@ func (m *matcher) unfinished(data []byte, from int) int {
 	return len(data)
 }
 
-// scrub returns data with the texts replaced. Unless data is the last of its
-// stream, an end that may be the beginning of a text is returned apart, as held.
+// scrub returns data with the texts replaced. The end that hold chooses is returned apart.
 // Where nothing was found, clean is a part of data and not a copy.
-func (m *matcher) scrub(data []byte, last bool) (clean, held []byte) {
-	done, limit := 0, len(data)
-	if !last {
-		limit = m.unfinished(data, 0)
-	}
+func (m *matcher) scrub(data []byte, hold holdBack) (clean, held []byte) {
+	done, limit := 0, hold(m, data, 0)
 	for {
 		at, s := m.find(data, done, limit)
 		if s == nil {
@@ -112,7 +160,7 @@ func (m *matcher) scrub(data []byte, last bool) (clean, held []byte) {
 		}
 		clean = append(append(clean, data[done:at]...), s.to...)
 		if done = at + len(s.from); done > limit {
-			limit = m.unfinished(data, done)
+			limit = hold(m, data, done)
 		}
 	}
 	if done == 0 {
@@ -125,7 +173,7 @@ func (m *matcher) scrubText(text string) string {
 	if len(text) < m.window {
 		return text
 	}
-	clean, _ := m.scrub([]byte(text), true)
+	clean, _ := m.scrub([]byte(text), holdNothing)
 	return string(clean)
 }
 
@@ -142,6 +190,7 @@ func (m *matcher) scrubError(err error) error {
 type scrubber struct {
 	// matcher is asked for each piece, so that a long stream follows a rotation.
 	matcher func() *matcher
+	hold    holdBack
 	held    []byte
 }
 
@@ -150,7 +199,11 @@ func (s *scrubber) next(piece []byte, last bool) []byte {
 	if len(s.held) > 0 {
 		piece = append(s.held, piece...)
 	}
-	clean, held := s.matcher().scrub(piece, last)
+	hold := s.hold
+	if last {
+		hold = holdNothing
+	}
+	clean, held := s.matcher().scrub(piece, hold)
 	s.held = bytes.Clone(held)
 	return clean
 }

@@ -29,13 +29,15 @@ func replaceSlowly(text string, swaps []swap) string {
 	return out.String()
 }
 
-// checkStream scrubs text in pieces, and checks that only the beginning of a value is ever held back.
+// checkStream scrubs text in pieces, in both ways. HoldBeginning must hold only the beginning of a value.
 func checkStream(t *testing.T, text string, swaps []swap, pieceSize func() int) {
 	m := newMatcher(swaps)
-	s := scrubber{matcher: func() *matcher { return m }}
-	var got []byte
+	s := scrubber{matcher: func() *matcher { return m }, hold: holdBeginning}
+	byWords := scrubber{matcher: s.matcher, hold: holdLastWord}
+	var got, gotByWords []byte
 	for rest := []byte(text); len(rest) > 0; {
 		n := min(pieceSize(), len(rest))
+		gotByWords = append(gotByWords, byWords.next(rest[:n], false)...)
 		got, rest = append(got, s.next(rest[:n], false)...), rest[n:]
 		isPrefix := len(s.held) == 0
 		for _, each := range swaps {
@@ -45,8 +47,11 @@ func checkStream(t *testing.T, text string, swaps []swap, pieceSize func() int) 
 			t.Fatalf("%q is held back, with %q", s.held, swaps)
 		}
 	}
-	if got, want := string(append(got, s.next(nil, true)...)), replaceSlowly(text, swaps); got != want {
-		t.Fatalf("%q with %q gave %q, want %q", text, swaps, got, want)
+	want := replaceSlowly(text, swaps)
+	for _, got := range [][]byte{append(got, s.next(nil, true)...), append(gotByWords, byWords.next(nil, true)...)} {
+		if string(got) != want {
+			t.Fatalf("%q with %q gave %q, want %q", text, swaps, got, want)
+		}
 	}
 }
 
@@ -55,7 +60,7 @@ func TestScrubbingIsTheSameInAnyPieces(t *testing.T) {
 	word := func(least, most int) string {
 		letters := make([]byte, least+random.IntN(most-least+1))
 		for i := range letters {
-			letters[i] = "aab"[random.IntN(3)] // so that values overlap, and repeat themselves
+			letters[i] = "aaab \n"[random.IntN(4+random.IntN(2)*random.IntN(3))] // so that values overlap, and repeat themselves
 		}
 		return string(letters)
 	}
@@ -125,7 +130,7 @@ func BenchmarkScrub(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			b.SetBytes(int64(len(data)))
 			for b.Loop() {
-				m.scrub(data, false)
+				m.scrub(data, holdLastWord)
 			}
 		})
 	}

@@ -21,7 +21,7 @@ func (r redactor) Write(line []byte) (int, error) {
 			swaps = append(swaps, rec.spellings("[secret]")...)
 		}
 	}
-	clean, _ := newMatcher(swaps).scrub(line, true)
+	clean, _ := newMatcher(swaps).scrub(line, holdNothing)
 	if _, err := r.log.Write(clean); err != nil {
 		return 0, err
 	}

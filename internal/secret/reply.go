@@ -22,8 +22,16 @@ import (
 // length. A longer body is passed on as it comes, without one.
 const wholeBodyBytes = 64 << 10
 
-// streamTypes are the bodies whose pieces matter one by one.
-var streamTypes = []string{"text/event-stream", "application/x-ndjson", "application/grpc", "application/connect+"}
+// These are the bodies whose pieces matter one by one. Those of the first end in a line break.
+var (
+	lineStreams   = []string{"text/event-stream", "application/x-ndjson"}
+	binaryStreams = []string{"application/grpc", "application/connect+", "application/vnd.amazon.eventstream"}
+)
+
+func isOfType(header http.Header, types []string) bool {
+	kind := strings.ToLower(header.Get("Content-Type"))
+	return slices.ContainsFunc(types, func(prefix string) bool { return strings.HasPrefix(kind, prefix) })
+}
 
 // unreadableAsks are the request headers that get a reply in which a value
 // cannot be found: one part at a time, or compressed in a way of its own.
@@ -99,7 +107,7 @@ func (x *exchange) scrubBody(out, response *http.Response) error {
 	if err != nil {
 		return err
 	}
-	b := &body{exchange: x, from: response, to: out, decode: decode, scrubber: scrubber{matcher: x.matcher}}
+	b := &body{exchange: x, from: response, to: out, decode: decode, scrubber: scrubber{matcher: x.matcher, hold: holdLastWord}}
 	out.Body, out.ContentLength = b, -1
 	out.Header.Del("Content-Length")
 	out.Header.Del("Accept-Ranges")
@@ -108,9 +116,13 @@ func (x *exchange) scrubBody(out, response *http.Response) error {
 			out.Header.Del(name)
 		}
 	}
-	kind := strings.ToLower(response.Header.Get("Content-Type"))
-	isStream := slices.ContainsFunc(streamTypes, func(prefix string) bool { return strings.HasPrefix(kind, prefix) })
-	if response.ContentLength < 0 || response.ContentLength > wholeBodyBytes || isStream {
+	if isOfType(response.Header, binaryStreams) {
+		if response.ContentLength < 0 { // a stored file of that type awaits no answer
+			b.scrubber.hold = holdBeginning
+		}
+		return nil
+	}
+	if response.ContentLength < 0 || response.ContentLength > wholeBodyBytes || isOfType(response.Header, lineStreams) {
 		return nil
 	}
 	return b.readAhead()

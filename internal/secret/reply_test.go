@@ -149,6 +149,24 @@ func TestErrorsAndBrokenBodiesHoldNoValue(t *testing.T) {
 	}
 }
 
+func TestWhatIsHeldBackTellsNothingOfAValue(t *testing.T) {
+	// The server echoes a guess, and breaks off. So the guest sees exactly what was held.
+	seen := func(head, guess string) string {
+		f := newFixture(t, raw(fmt.Sprintf("HTTP/1.1 200 OK\r\n%s\r\n\r\n%x\r\n{}%s\r\n", head, len(guess)+2, guess)))
+		body, _ := io.ReadAll(f.open(f.bearer("/")).Body)
+		return strings.Replace(string(body), guess, "GUESS", 1)
+	}
+	const chunked = "Transfer-Encoding: chunked\r\nContent-Type: "
+	for head, tells := range map[string]bool{
+		chunked + "text/plain": false, chunked + "text/event-stream": false, "Content-Length: 99\r\nContent-Type: application/grpc": false,
+		chunked + "application/grpc": true, // whose messages cannot wait
+	} {
+		if right, wrong := seen(head, " made-u"), seen(head, " made-x"); (right != wrong) != tells {
+			t.Errorf("%q: a right guess gave %q, and a wrong one %q", head, right, wrong)
+		}
+	}
+}
+
 // stream serves each event as the test hands it over.
 func stream(events chan string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -231,7 +249,7 @@ func readFrame(r io.Reader) (head byte, payload string) {
 
 func TestEchoOnAWebSocket(t *testing.T) {
 	const text, data, ping = 1, 2, 9
-	filler := strings.Repeat("x", maxFragment-3)
+	filler := strings.Repeat(" ", maxFragment-3)
 	f := newFixture(t, webSocket(bytes.Join([][]byte{
 		frame(text, []byte("a "+value[:7])), frame(finalBit|ping, []byte(value)), frame(finalBit, []byte(value[7:]+" made")),
 		frame(finalBit|data, []byte(filler+value+filler[:200])),

@@ -73,7 +73,7 @@ type frameReader struct {
 }
 
 func newFrameReader(source io.Reader, m func() *matcher) *frameReader {
-	return &frameReader{source: bufio.NewReader(source), message: scrubber{matcher: m}}
+	return &frameReader{source: bufio.NewReader(source), message: scrubber{matcher: m, hold: holdLastWord}}
 }
 
 func (f *frameReader) Read(p []byte) (int, error) {
@@ -101,7 +101,7 @@ func (f *frameReader) nextFrame() ([]byte, error) {
 	f.remaining -= uint64(len(payload))
 	head := f.head
 	if head&controlBit != 0 {
-		clean, _ := f.message.matcher().scrub(payload, true)
+		clean, _ := f.message.matcher().scrub(payload, holdNothing)
 		return frame(head, clean[:min(len(clean), maxControl)]), nil
 	}
 	if f.remaining > 0 {
