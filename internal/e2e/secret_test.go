@@ -94,7 +94,8 @@ func TestSecretIsUsedAndNeverSeen(t *testing.T) {
 	EachUser(t, func(t *testing.T, e *Env) {
 		l := e.Lab()
 		service := l.HTTPS("api.example.com", http.HandlerFunc(echoKey))
-		plain, other := l.HTTP("api.example.com", nil), l.HTTPS("other.example.com", nil)
+		remember := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, firstValue) })
+		plain, other := l.HTTP("api.example.com", remember), l.HTTPS("other.example.com", nil)
 		impostor := lab.NewCA(t).Issue("bad.example.com")
 		config := l.TLS("bad.example.com")
 		config.Certificates[0] = impostor
@@ -125,6 +126,7 @@ func TestSecretIsUsedAndNeverSeen(t *testing.T) {
 			s.curl(arguments).WantStatus(0)
 			wantAuthorization(t, origin, placeholder)
 		}
+		s.curl("http://api.example.com/").WantStdout(placeholder)
 		if result := s.curl("-fk https://bad.example.com/"); result.Status == 0 || len(untrusted.Requests()) > 0 || untrusted.Connections() == 0 {
 			t.Errorf("with a bad certificate: %s", result)
 		}

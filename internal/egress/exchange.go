@@ -172,7 +172,7 @@ func (x *exchange) rewrite(r *httputil.ProxyRequest) {
 	}
 }
 
-// RoundTrip sends the request to the server, with the sandbox's secrets if this is HTTPS.
+// RoundTrip sends the request to the server, by way of the sandbox's secrets.
 func (x *exchange) RoundTrip(r *http.Request) (reply *http.Response, err error) {
 	var transport http.RoundTripper = x.transports[min(max(r.ProtoMajor, 1), 2)]
 	if r.Header.Get("Upgrade") != "" {
@@ -182,7 +182,7 @@ func (x *exchange) RoundTrip(r *http.Request) (reply *http.Response, err error) 
 		r.Body = countedBody{r.Body, &x.sent}
 	}
 	transport = x.host.Secrets.Setting(x.rules.Load().Headers, x.identity(), transport)
-	if grants := x.rules.Load().Grants; x.secure && len(grants) > 0 {
+	if grants := x.rules.Load().Grants; len(grants) > 0 {
 		reply, x.secrets, err = x.host.Secrets.RoundTrip(grants, transport, r)
 	} else {
 		reply, err = transport.RoundTrip(r)

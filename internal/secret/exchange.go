@@ -3,6 +3,7 @@
 package secret
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -23,7 +24,8 @@ const maxBasicCredentials = 8
 //
 // If that host is one of a granted secret, the value goes in where the
 // placeholder stands, and the reply is scrubbed, whether or not the request
-// used the secret. Used names the secrets that went in, also with an error.
+// used the secret. Plain HTTP to its port 80 is scrubbed too, and never gets
+// the value. Used names the secrets that went in, also with an error.
 // The body of a 101 reply is an io.ReadWriteCloser. The request is not changed.
 //
 // An *api.Error of kind Denied means that a secret has expired or is used up.
@@ -82,10 +84,16 @@ type bound struct {
 }
 
 func (s *Store) newExchange(grants []api.SecretGrant, request *http.Request) *exchange {
-	if len(grants) == 0 || request.URL.Scheme != "https" {
+	to := destinationOf(request.URL.Host)
+	switch {
+	case request.URL.Scheme == "https":
+	case to.port == httpPort:
+		// A secret's host allows this port as well, and may repeat there what it was sent over HTTPS.
+		to = destination{destinationOf(cmp.Or(request.Host, request.URL.Host)).host, httpsPort}
+	default:
 		return nil
 	}
-	x := &exchange{store: s, lease: lease{to: destinationOf(request.URL.Host)}}
+	x := &exchange{store: s, lease: lease{to: to}}
 	for _, grant := range grants {
 		if e := s.find(keyOf(grant)); e != nil && e.current() != nil && e.current().goesTo(x.lease.to) {
 			x.secrets = append(x.secrets, &bound{name: grant.Name, placeholder: placeholderOf(grant), entry: e})
@@ -117,10 +125,10 @@ func (x *exchange) end() {
 	x.lease.cut(nil)
 }
 
-// mayCarrySecrets rules out the methods that ask for an echo or a tunnel, and
-// a Host header that would have a shared front end pass the request elsewhere.
+// mayCarrySecrets rules out plain HTTP, the methods that ask for an echo or a tunnel,
+// and a Host header that would have a shared front end pass the request elsewhere.
 func (x *exchange) mayCarrySecrets(request *http.Request) bool {
-	if slices.Contains([]string{http.MethodTrace, "TRACK", http.MethodConnect}, strings.ToUpper(request.Method)) {
+	if request.URL.Scheme != "https" || slices.Contains([]string{http.MethodTrace, "TRACK", http.MethodConnect}, strings.ToUpper(request.Method)) {
 		return false
 	}
 	return request.Host == "" || destinationOf(request.Host).host == x.lease.to.host

@@ -13,7 +13,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
-const httpsPort = 443
+const httpPort, httpsPort = 80, 443
 
 // destination is where a request goes. Its host is in its standard form, or empty if it has none.
 type destination struct {
@@ -39,7 +39,7 @@ func standardHost(text string) (string, error) {
 		problem = "it does not name a service"
 	case rule.Method != "", len(rule.Path) > 0:
 		problem = "a secret is bound to a whole host"
-	case rule.Port == 80, strings.HasPrefix(strings.ToLower(text), "http://"):
+	case rule.Port == httpPort, strings.HasPrefix(strings.ToLower(text), "http://"):
 		problem = "a secret is sent over HTTPS only"
 	default:
 		return rule.String(), nil
