@@ -289,7 +289,7 @@ func (a *app) addRules(network *api.Network, settings config.Settings) error {
 // continueRules adds the rules of this run to a sandbox that exists. A file's
 // allow rule comes back even after `net rm`, as it would in a new sandbox.
 func (j *job) continueRules(ctx context.Context, settings config.Settings) error {
-	change := api.NetworkChange{Allow: settings.All(config.Allow), Deny: settings.All(config.Deny)}
+	change := api.NetworkChange{Allow: settings.All(config.Allow), Deny: settings.All(config.Deny), ExposeKeys: settings.Bool(config.ExposeKeys)}
 	if len(change.Allow)+len(change.Deny) == 0 {
 		return nil
 	}

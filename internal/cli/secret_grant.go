@@ -23,7 +23,18 @@ func (a *app) prepareSecrets(ctx context.Context, request *api.CreateRequest) (e
 
 // continueSecrets is prepareSecrets for `run --continue`.
 func (j *job) continueSecrets(ctx context.Context, settings config.Settings) (err error) {
-	network := j.sandbox.Network
+	network := j.sandbox.Network.Clone()
+	network.Allow = append(network.Allow, settings.All(config.Allow)...) // which it is about to get
+	for _, name := range policy.PresetNames(settings.All(config.Allow)) {
+		resolved, err := resolvePreset(name)
+		if err != nil {
+			return err
+		}
+		if network.Presets == nil {
+			network.Presets = map[string]api.Preset{}
+		}
+		network.Presets[name] = resolved.Preset
+	}
 	network.ExposeKeys = network.ExposeKeys || settings.Bool(config.ExposeKeys)
 	if j.command.env, err = screenVariables(j.app, j.command.env, network); err != nil {
 		return err

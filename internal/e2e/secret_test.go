@@ -289,6 +289,12 @@ func TestKeysInClearNeedAFlagWithOpenEgress(t *testing.T) {
 		}
 		e.Run("exec", "-e", key, "open", "--", "true").WantStatus(125).WantInStderr("--expose-keys")
 		e.Must("exec", "-e", key, "--expose-keys", "open", "--", "true")
+
+		e.Must("run", "--name", "later", "-e", key, "--", "touch", "new")
+		e.Must("run", "--continue", "--allow", "*", "--expose-keys", "--", "true")
+		e.Must("run", "--name", "clean", "--", "touch", "new")
+		e.Run("run", "--continue", "-e", key, "--allow", "*", "--allow", "@github", "--", "true").WantStatus(125).WantInStderr("--expose-keys")
+		e.Run("net", "ls", "clean").WantInStdout("nothing")
 		e.Run("create", "--secret", "MISSING").WantStatus(1).WantInStderr("paddock secret set MISSING")
 	})
 }
