@@ -187,6 +187,7 @@ func (m *Manager) checkSnapshotName(name string) error {
 
 // keep gives a snapshot a name and a row, or else discards it.
 func (m *Manager) keep(ctx context.Context, s *snapshot, name string) error {
+	s.Record.Network = api.Network{} // only a fork inherits it, and it would keep inline secrets alive
 	details, err := json.Marshal(s)
 	if err == nil {
 		err = flushFileSystem(s.dir)
@@ -292,7 +293,6 @@ func (m *Manager) RemoveSnapshot(ctx context.Context, name string) error {
 		delete(m.snapshots, name)
 	}
 	m.mu.Unlock()
-	m.releaseSecrets(s.grants())
 	s.removed, s.dir = true, s.dir+unkeptSuffix
 	return m.discard(s)
 }
