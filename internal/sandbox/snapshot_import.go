@@ -133,7 +133,10 @@ func (m *Manager) planImport(ctx context.Context, head exported, request api.Imp
 			WithHint("Pull that image, or bring it with `paddock image export` and `paddock image import`.")
 	}
 	plan.ImageName = head.Image
-	plan.Image, err = m.rootOf(ctx, head.ImageDigest, request.HostTools)
+	if plan.Image, err = m.rootOf(ctx, head.ImageDigest, request.HostTools); err != nil {
+		return plan, err
+	}
+	plan.TrustLayer, err = m.networks.authority.Layer(plan.Image) // a guest that is restored keeps the one on record
 	return plan, err
 }
 
