@@ -86,6 +86,8 @@ func (x *exchange) admitRequest(r *http.Request) error {
 		return refuse(x.to, "the request names no valid host")
 	case r.Method == http.MethodConnect:
 		return refuse(x.to, "a tunnel to "+named.String()+" would hide where the traffic goes")
+	case x.via != nil && !x.secure && slices.Contains([]string{http.MethodTrace, "TRACK"}, strings.ToUpper(r.Method)):
+		return refuse(x.to, "the host's proxy would repeat the request, with its own password")
 	case named == x.identity():
 	case x.secure || x.via != nil:
 		// A secret is bound to the name that was verified, and a proxy would dial this one unchecked.
