@@ -177,6 +177,8 @@ func TestDebianIsMadeFromAptOnFirstUse(t *testing.T) {
 		t.Fatalf("its making left something: %v, %v", images, boxes)
 	}
 
+	checkAptList(e, "base-minimal")
+
 	// The same recipe, from a registry's Debian.
 	debian := registryHost + "/private/debian:1"
 	e.logIn()
