@@ -104,8 +104,9 @@ func (r *run) setFrozen(ctx context.Context, frozen bool) error {
 		change = saver.Freeze
 	}
 	if err := change(ctx); err != nil {
-		// A guest in neither state is of no use, and its files are safe.
-		r.kill(fmt.Sprintf("its kernel stopped answering: %v", err))
+		if _, sure := saver.Frozen(); !sure { // a guest in neither state is of no use, and its files are safe
+			r.kill(fmt.Sprintf("its kernel stopped answering: %v", err))
+		}
 		return err
 	}
 	r.frozen.Store(frozen)

@@ -104,6 +104,9 @@ func (l *launch) release() error {
 	if err := writeRecord(l.spec.RunDir, record{recordVersion, g.kernel.Identity, g.server.Identity, g.build}); err != nil {
 		return err
 	}
+	if err := g.setPhase(thawed); err != nil { // now, for the disk may be full by the first freeze
+		return err
+	}
 	for _, process := range []*hostproc.Process{g.server, g.kernel} {
 		if l.spec.Confine != nil {
 			if err := l.spec.Confine(process.PID); err != nil {
