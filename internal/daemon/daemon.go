@@ -75,6 +75,7 @@ func Run(ctx context.Context, dirs paths.Dirs) error {
 }
 
 func run(ctx context.Context, dirs paths.Dirs, front *front) error {
+	keepReserve(dirs.Data)
 	db, err := store.Open(ctx, filepath.Join(dirs.Data, "paddock.db"))
 	if err != nil {
 		return err
