@@ -131,6 +131,9 @@ func (m *Manager) copyOf(b *box) (workspace.Copy, error) {
 		return workspace.Copy{}, api.Errorf(api.Unavailable, "sandbox %s is still starting", b.ref()).WithHint("Try again.")
 	case rec.RollingBack != "":
 		return workspace.Copy{}, api.Errorf(api.Conflict, "sandbox %s is half rolled back", b.ref()).WithHint("Finish with `paddock start %s`.", b.ref())
+	case rec.Pinning != "": // a layer is not in its place, and its changes would be missed
+		return workspace.Copy{}, api.Errorf(api.Conflict, "a fork or snapshot of sandbox %s was cut short", b.ref()).
+			WithHint("Free some disk, and run `paddock daemon stop`: the next daemon clears up.")
 	case rec.Workspace == nil:
 		return workspace.Copy{}, api.Errorf(api.Conflict, "sandbox %s has no copy of a project", b.ref()).
 			WithHint("Take files out with `paddock cp %s:PATH .`.", b.ref())

@@ -78,6 +78,9 @@ func (m *Manager) boot(ctx context.Context, b *box) error {
 
 // beginRun waits for memory, and puts a new run on record.
 func (m *Manager) beginRun(ctx context.Context, b *box, change func(*record)) (record, error) {
+	if err := m.finishPin(ctx, b); err != nil {
+		return record{}, err
+	}
 	if err := m.admit(ctx, b); err != nil {
 		return record{}, err
 	}

@@ -92,7 +92,7 @@ func (m *Manager) planFromSnapshot(request api.CreateRequest, s *snapshot) (reco
 func (r *record) takeDisk(kept record) {
 	r.ImageName, r.Image, r.Workspace, r.Shares = kept.ImageName, kept.Image, kept.Workspace, kept.Shares
 	r.Volumes, r.TrustLayer = kept.Volumes, kept.TrustLayer
-	r.Pinned, r.Memory, r.SavedToken = kept.Pinned, kept.Memory, kept.SavedToken
+	r.Pinned, r.Pinning, r.Memory, r.SavedToken = kept.Pinned, "", kept.Memory, kept.SavedToken
 }
 
 // populate gives a sandbox without a guest a snapshot's folders, in place of its

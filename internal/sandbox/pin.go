@@ -28,6 +28,9 @@ const (
 // pin makes all of a sandbox's files part of its pinned layers, which others may
 // then share. The caller holds files and op. Saver is the frozen guest, if it has one.
 func (m *Manager) pin(ctx context.Context, b *box, saver driver.Saver) error {
+	if err := m.finishPin(ctx, b); err != nil {
+		return err
+	}
 	rec, r := b.snapshot(), b.currentRun()
 	top := m.layerDirs(b, rec)[0]
 	if isEmptyLayer(top) && (r == nil || !r.pinInDoubt) {
@@ -58,8 +61,12 @@ func isEmptyLayer(dir string) bool {
 }
 
 // finishPin moves a pinned layer to the shared store, or forgets a pin that never happened.
+// It can fail on a full disk, so whatever builds on the layers calls it first.
 func (m *Manager) finishPin(ctx context.Context, b *box) error {
 	rec := b.snapshot()
+	if rec.Pinning == "" {
+		return nil
+	}
 	top := m.layerDirs(b, rec)[0]
 	if err := os.MkdirAll(top, 0o700); err != nil {
 		return err
@@ -73,7 +80,9 @@ func (m *Manager) finishPin(ctx context.Context, b *box) error {
 		return fmt.Errorf("sharing a layer: %w", err)
 	}
 	rec.Pinning = ""
-	return m.commit(ctx, b, rec)
+	err := m.persist(ctx, b, rec)
+	m.publish(b, rec, b.currentRun()) // it is so, stored or not, and the next daemon would find the same
+	return err
 }
 
 // shorten returns pinned, which owner holds, or one layer in place of too many.

@@ -102,10 +102,7 @@ func (m *Manager) reconcile(ctx context.Context, b *box) error {
 		}
 		m.publish(b, rec, nil)
 	}
-	if err == nil && rec.Pinning != "" {
-		err = m.finishPin(ctx, b)
-	}
-	if err == nil && !b.snapshot().Memory {
+	if err = errors.Join(err, m.finishPin(ctx, b)); err == nil && !b.snapshot().Memory {
 		err = os.RemoveAll(b.memoryDir()) // of a pause or a wake that was cut short
 	}
 	return errors.Join(err, m.resumeRollback(ctx, b))

@@ -96,7 +96,7 @@ func (m *Manager) capture(ctx context.Context, ref string, filesOnly bool) (*sna
 	} else if err = m.pin(ctx, b, nil); err == nil && withMemory {
 		err = saved.LinkTree(b.memoryDir(), memory)
 	}
-	rec.Memory, rec.Pinned = withMemory, b.snapshot().Pinned
+	rec.Memory, rec.Pinned, rec.Pinning = withMemory, b.snapshot().Pinned, ""
 	if err == nil {
 		err = m.fillSnapshot(s, b, rec)
 	}
