@@ -114,18 +114,33 @@ func (m *Manager) Workspace(ctx context.Context, ref string) (_ workspace.Copy, 
 	if err := b.acquire(ctx, b.files); err != nil {
 		return workspace.Copy{}, nil, err
 	}
-	files, err := m.copyOf(b)
+	rec, letGo := m.holdLayers(b)
+	release = func() { letGo(); b.files.unlock() }
+	files, err := m.copyOf(b, rec)
 	if err != nil {
-		b.files.unlock()
+		release()
 		return workspace.Copy{}, nil, err
 	}
-	return files, b.files.unlock, nil
+	return files, release, nil
+}
+
+// holdLayers keeps the record's pinned layers for a reader, since a wake may merge
+// and delete them meanwhile. The caller holds files.
+func (m *Manager) holdLayers(b *box) (_ record, letGo func()) {
+	reader := b.id + "/reader"
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	_ = m.Layers.Hold(reader, b.record.Pinned...) // it gives up none, and so cannot fail
+	return b.record, func() {
+		if err := m.Layers.Hold(reader); err != nil {
+			slog.Error("freeing layers", "id", b.id, "error", err)
+		}
+	}
 }
 
 func (r record) hasCopy() bool { return r.Workspace != nil && r.Workspace.Base != "" }
 
-func (m *Manager) copyOf(b *box) (workspace.Copy, error) {
-	rec := b.snapshot()
+func (m *Manager) copyOf(b *box, rec record) (workspace.Copy, error) {
 	switch {
 	case !rec.Created:
 		return workspace.Copy{}, api.Errorf(api.Unavailable, "sandbox %s is still starting", b.ref()).WithHint("Try again.")
@@ -153,7 +168,7 @@ func (m *Manager) copyOf(b *box) (workspace.Copy, error) {
 
 // refuseUnapplied fails unless it is sure that the sandbox holds no work of value.
 func (m *Manager) refuseUnapplied(ctx context.Context, b *box) error {
-	files, err := m.copyOf(b)
+	files, err := m.copyOf(b, b.snapshot())
 	var changes *api.Changes
 	if err == nil {
 		changes, err = files.Unapplied(ctx)

@@ -62,3 +62,23 @@ func TestAPinThatFailedHalfWayLosesNoLayer(t *testing.T) {
 		must(t, err)
 	}
 }
+
+func TestAMergeLeavesAReaderItsLayers(t *testing.T) {
+	m, b := stoppedBox(t)
+	for range mergeAbove + 1 {
+		writeInTop(t, m, b, "file")
+		must(t, m.pin(t.Context(), b, nil))
+	}
+	wantLayers := func(count int) {
+		t.Helper()
+		if layers, _ := os.ReadDir(m.Layers.Dir("")); len(layers) != count {
+			t.Fatalf("there are %d layers, not %d", len(layers), count)
+		}
+	}
+	rec, letGo := m.holdLayers(b)
+	rec.Pinned = m.shorten(b.id, rec.Pinned)
+	must(t, m.commit(t.Context(), b, rec))
+	wantLayers(mergeAbove + 2)
+	letGo()
+	wantLayers(1)
+}
