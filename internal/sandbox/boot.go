@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"os"
 	"path"
 	"slices"
@@ -40,7 +41,10 @@ func (m *Manager) ensureRunning(ctx context.Context, b *box) error {
 	b.update(func(r *record) { r.Notice = "" })
 	err := m.bootOrWake(ctx, b)
 	if now := b.snapshot(); err != nil && now.State == api.Starting {
-		if before.Memory && !now.Memory {
+		if now.Memory {
+			return errors.Join(err, m.undoWake(ctx, b, before.Reason))
+		}
+		if before.Memory {
 			before.State = api.Stopped
 		}
 		err = errors.Join(err, m.settle(ctx, b, before.State, before.Reason))
@@ -58,7 +62,7 @@ func (m *Manager) bootOrWake(ctx context.Context, b *box) error {
 // boot takes a sandbox through Starting to Running. After a failure, the caller
 // clears up what was started.
 func (m *Manager) boot(ctx context.Context, b *box) error {
-	next, err := m.beginRun(ctx, b, func(next *record) { next.State, next.Reason = api.Starting, "" })
+	next, err := m.beginRun(ctx, b, func(next *record) { next.State, next.Reason, next.WakingAt = api.Starting, "", time.Now().UTC() })
 	if err != nil {
 		return err
 	}
@@ -99,12 +103,17 @@ func (m *Manager) beginRun(ctx context.Context, b *box, change func(*record)) (r
 // enterRunning takes over r, whose agent has answered.
 func (m *Manager) enterRunning(ctx context.Context, b *box, r *run) error {
 	next := b.snapshot()
+	woken := next.Created && next.Memory
+	next.WakingAt = time.Time{}
 	next.State, next.Created, next.Memory, next.SavedToken = api.Running, next.setup == nil, false, ""
 	next.Tenancy.Lease = next.Tenancy.Lease.running()
 	if now := time.Now().UTC(); next.Limits.TimeoutMS > 0 && !next.ExpiresAt.After(now) {
 		next.ExpiresAt = now.Add(next.timeout())
 	}
-	if err := m.persist(ctx, b, next); err != nil {
+	if err := m.persist(ctx, b, next); err != nil && woken {
+		// It has run, so there is no going back to the save. A daemon that finds it Starting keeps it.
+		slog.Warn("a sandbox woke without a record of it", "id", b.id, "error", err)
+	} else if err != nil {
 		r.detach()
 		return err
 	}
@@ -157,6 +166,7 @@ func (m *Manager) startGuest(ctx context.Context, b *box, rec record) (*run, err
 	}
 	guest, err := m.guestFor(ctx, b, rec, spec)
 	if err != nil {
+		b.update(func(r *record) { r.WakingAt = time.Time{} }) // it never ran
 		return nil, causeOr(ctx, err)
 	}
 	r, err := m.attach(b, rec, guest)

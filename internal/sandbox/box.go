@@ -85,6 +85,8 @@ type record struct {
 	Token     string       `json:"token,omitempty"`
 	Group     *limit.Group `json:"group,omitempty"`
 	ExpiresAt time.Time    `json:"expires_at,omitzero"`
+	// WakingAt is when the state became Starting, while a guest may have been restored since.
+	WakingAt time.Time `json:"waking_at,omitzero"`
 }
 
 // box is one sandbox.

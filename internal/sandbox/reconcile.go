@@ -146,12 +146,15 @@ func (m *Manager) resumeRun(ctx context.Context, b *box, rec record) error {
 // resumeWake keeps a guest that was restored, since its disk has moved on from the save.
 func (m *Manager) resumeWake(ctx context.Context, b *box, rec record) error {
 	if r, err := m.adopt(ctx, b, rec); err == nil {
-		brief, cancel := context.WithTimeout(ctx, adoptPatience)
-		defer cancel()
-		if m.greet(brief, b, r, rec) == nil {
+		answers := func(patience time.Duration) bool {
+			brief, cancel := context.WithTimeout(ctx, patience)
+			defer cancel()
+			return r.settleDoubt(ctx) == nil && r.setFrozen(ctx, false) == nil && m.greet(brief, b, r, rec) == nil
+		}
+		if answers(adoptPatience) || m.wroteSinceWake(b, rec) && answers(adoptTimeout) {
 			return m.enterRunning(ctx, b, r)
 		}
 		r.detach()
 	}
-	return m.settle(ctx, b, api.Paused, "")
+	return m.undoWake(ctx, b, "")
 }

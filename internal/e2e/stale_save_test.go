@@ -1,0 +1,50 @@
+//go:build linux
+
+package e2e
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/store"
+)
+
+// editRecords stops the daemon, and stores what edit makes of each sandbox's row.
+func editRecords(t *testing.T, e *Env, edit func(row *store.Sandbox, details map[string]any)) {
+	t.Helper()
+	e.Must("daemon", "stop")
+	db, err := store.Open(t.Context(), filepath.Join(e.PaddockHome, "paddock.db"))
+	e.must(err)
+	defer db.Close()
+	rows, err := db.Sandboxes(t.Context())
+	e.must(err)
+	for _, row := range rows {
+		var details map[string]any
+		e.must(json.Unmarshal(row.Details, &details))
+		edit(&row, details)
+		row.Details, err = json.Marshal(details)
+		e.must(err)
+		e.must(db.PutSandbox(t.Context(), row))
+	}
+}
+
+// Both are left as by a daemon that died during a wake. One guest then ran, wrote, and was lost.
+func TestASaveIsNotRestoredOntoNewerFiles(t *testing.T) {
+	e := New(t)
+	wrote, untouched := e.Create(), e.Create()
+	for _, id := range []string{wrote, untouched} {
+		e.Must("exec", id, "--", "sh", "-c", "echo memory >/dev/shm/f; echo old >/tmp/f; touch -d tomorrow /tmp/future")
+		e.Must("pause", id)
+	}
+	editRecords(t, e, func(row *store.Sandbox, details map[string]any) {
+		row.State, details["waking_at"] = api.Starting, time.Now()
+	})
+	e.Shell("sleep 0.05; echo new >>" + filepath.Join(e.PaddockHome, "sandboxes", wrote, "layers/top/tmp/f")) // past a tick of the disk's clock
+	e.Run("exec", untouched, "--", "cat", "/dev/shm/f").WantStdout("memory\n")
+	e.Run("exec", wrote, "--", "true").WantStatus(125).WantInStderr("newer than its save", "paddock start")
+	e.Must("start", wrote)
+	e.Run("exec", wrote, "--", "cat", "/tmp/f").WantStdout("old\nnew\n")
+}
