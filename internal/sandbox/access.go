@@ -145,7 +145,7 @@ func (m *Manager) copyOf(b *box, rec record) (workspace.Copy, error) {
 	case !rec.Created:
 		return workspace.Copy{}, api.Errorf(api.Unavailable, "sandbox %s is still starting", b.ref()).WithHint("Try again.")
 	case rec.RollingBack != "":
-		return workspace.Copy{}, api.Errorf(api.Conflict, "sandbox %s is half rolled back", b.ref()).WithHint("Finish with `paddock start %s`.", b.ref())
+		return workspace.Copy{}, halfRolledBack(b)
 	case rec.Pinning != "": // a layer is not in its place, and its changes would be missed
 		return workspace.Copy{}, api.Errorf(api.Conflict, "a fork or snapshot of sandbox %s was cut short", b.ref()).
 			WithHint("Free some disk, and run `paddock daemon stop`: the next daemon clears up.")

@@ -165,10 +165,17 @@ func (m *Manager) resumeRollback(ctx context.Context, b *box) error {
 	if name == "" {
 		return nil
 	}
-	s, done, err := m.useSnapshot(name)
-	if err != nil {
-		return api.Errorf(api.Conflict, "sandbox %s was being rolled back: %w", b.ref(), err).WithHint("Roll it back to another snapshot.")
+	// Op is held, so this must not wait for a removal. And the name may have passed to a later snapshot.
+	if s := m.findSnapshot(name); s != nil && s.use.TryRLock() {
+		defer s.use.RUnlock()
+		if rec := b.snapshot(); !s.removed && slices.Equal(s.Record.Pinned, rec.Pinned) && (!rec.Memory || s.Record.SavedToken == rec.SavedToken) {
+			return m.finishRollback(ctx, b, s)
+		}
 	}
-	defer done()
-	return m.finishRollback(ctx, b, s)
+	return api.Errorf(api.Conflict, "sandbox %s was being rolled back to snapshot %s, which has been removed", b.ref(), name).
+		WithHint("Roll it back to another snapshot.")
+}
+
+func halfRolledBack(b *box) error {
+	return api.Errorf(api.Conflict, "sandbox %s is half rolled back", b.ref()).WithHint("Finish with `paddock start %s`.", b.ref())
 }

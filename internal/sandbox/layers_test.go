@@ -82,3 +82,15 @@ func TestAMergeLeavesAReaderItsLayers(t *testing.T) {
 	letGo()
 	wantLayers(1)
 }
+
+func TestAHalfDoneRollbackIsNeitherCopiedNorFinishedFromANamesake(t *testing.T) {
+	m, b := stoppedBox(t)
+	b.record.RollingBack, b.record.Pinned = "ready", []string{"earlier"}
+	m.snapshots["ready"] = &snapshot{Record: record{Pinned: []string{"later"}}}
+	if _, err := m.capture(t.Context(), b.id, true); !api.IsKind(err, api.Conflict) {
+		t.Errorf("a copy: %v", err)
+	}
+	if err := m.resumeRollback(t.Context(), b); !api.IsKind(err, api.Conflict) {
+		t.Errorf("going on: %v", err)
+	}
+}

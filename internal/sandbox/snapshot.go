@@ -110,6 +110,8 @@ func (r record) checkCopyable(b *box) error {
 	switch {
 	case !r.Created:
 		return notFound(b.ref())
+	case r.RollingBack != "":
+		return halfRolledBack(b)
 	case r.Workspace != nil && !r.hasCopy(), slices.ContainsFunc(r.Shares, func(s api.Share) bool { return len(s.Shadowed) > 0 }):
 		return api.Errorf(api.Conflict, "sandbox %s works on the live folder, which its copies would all share", b.ref()).
 			WithHint("Make the sandbox without --mount.")
