@@ -3,8 +3,11 @@
 package e2e
 
 import (
+	"fmt"
 	"path/filepath"
 	"testing"
+
+	"github.com/paddock-sandbox/paddock/api"
 )
 
 // fullDiskScript runs in a mount namespace of its own, which takes the mount with it.
@@ -48,4 +51,15 @@ func TestAFullDiskLosesNothingAndCanBeEmptied(t *testing.T) {
 		t.Skipf("this machine has no loop device: %s", got.Stderr)
 	}
 	got.WantStdout("refused\nrefused\nrefused\nrefused\nrefused\nmemory\nfile\nmemory\nfile\nmemory\n")
+}
+
+func TestATimeoutThatCannotPauseFreezesAndComesAgain(t *testing.T) {
+	e := NewOrdinary(t)
+	id := e.Create("--timeout", "4s", "--on-timeout", "pause", "--idle", "none")
+	kernel := e.Inspect(id).PID
+	e.Shell(fmt.Sprintf("prlimit --pid %d --fsize=100000:", kernel))
+	awaitState(t, e, id, api.Frozen)
+	e.Shell(fmt.Sprintf("prlimit --pid %d --fsize=unlimited:", kernel))
+	e.Must("exec", id, "--", "true")
+	awaitState(t, e, id, api.Paused)
 }

@@ -32,6 +32,7 @@ func (m *Manager) ensureRunning(ctx context.Context, b *box) error {
 	m.noticeCrash(ctx, b)
 	if r := b.currentRun(); r != nil {
 		r.use.touch()
+		m.renewAfterFailedPause(ctx, b, r)
 		return r.setFrozen(ctx, false)
 	}
 	if err := m.resumeRollback(ctx, b); err != nil {

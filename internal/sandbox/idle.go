@@ -122,4 +122,16 @@ func (m *Manager) expire(b *box, deadline time.Time) {
 	}
 }
 
+// renewAfterFailedPause gives a new deadline, as a wake does, to a sandbox that its
+// timeout could only freeze. Once thawed, it would otherwise have none.
+func (m *Manager) renewAfterFailedPause(ctx context.Context, b *box, r *run) {
+	rec, now := b.snapshot(), time.Now().UTC()
+	if !r.frozen.Load() || rec.OnTimeout != api.OnTimeoutPause || rec.ExpiresAt.IsZero() || rec.ExpiresAt.After(now) {
+		return
+	}
+	rec.ExpiresAt = now.Add(rec.timeout())
+	_ = m.persist(ctx, b, rec) // the disk may still be full; the next daemon would then pause it at once
+	m.publish(b, rec, r)
+}
+
 func (r record) timeout() time.Duration { return time.Duration(r.Limits.TimeoutMS) * time.Millisecond }
