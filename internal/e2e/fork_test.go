@@ -19,7 +19,7 @@ const nodeFetcher = `
 const value = crypto.randomUUID();
 const get = () => fetch("https://api.example.com/").then(reply => reply.text());
 require("http").createServer(async (_, out) => {
-	const text = await get().catch(get).catch(() => "failed"); // a kept connection may turn out to be reset
+	const text = await get().catch(() => "failed");
 	out.end(value + " " + Date.now() + " " + text);
 }).listen(8000, "127.0.0.1");`
 

@@ -20,16 +20,19 @@ fill() {
 	cat /dev/zero >"$1/fill-rest" || sync -f "$1"
 	for i in $(seq 400); do echo >"$1/fill-$i" || break; done
 }
-trap 'rm -f "$1"/fill*; paddock rm --force running paused >&2 || true; paddock daemon stop >&2' EXIT
+trap 'rm -f "$1"/fill*; paddock rm --force running paused spare >&2 || true; paddock daemon stop >&2' EXIT
 for name in running paused; do
 	paddock create --name $name --idle none >&2
 	paddock exec $name -- sh -c "echo memory >/dev/shm/f; echo file >/tmp/f"
 done
 paddock pause paused >&2
+paddock create --name spare >&2
 fill "$1"
 for call in "pause running" "fork running" "fork paused" "snapshot running s" "resume paused"; do
 	paddock $call >&2 || echo refused
 done
+paddock rm spare >&2
+paddock prune >&2
 rm "$1"/fill*
 for name in running paused; do
 	paddock pause $name >&2
