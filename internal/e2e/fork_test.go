@@ -109,9 +109,29 @@ func TestAForkHasItsOwnTokenGitAndSync(t *testing.T) {
 		e.Run("exec", id, "--", "cat", "mine").WantStdout(want)
 		e.Run("diff", "--name-only", id).WantStdout("theirs\n")
 	}
-	tokens := map[any]bool{}
-	editRecords(t, e, func(_ *store.Sandbox, details map[string]any) { tokens[details["token"]] = true })
-	if len(tokens) != 3 {
-		t.Errorf("three sandboxes have %d tokens", len(tokens))
+	tokens := agentTokens(t, e)
+	if a, b, c := tokens[parent], tokens[forks[0]], tokens[forks[1]]; a == b || a == c || b == c {
+		t.Error("two sandboxes have one token")
 	}
+}
+
+func TestAPooledGuestGetsANewToken(t *testing.T) {
+	e := New(t)
+	e.Environ = append(e.Environ, "PADDOCK_POOL_MEMORY=256M")
+	e.Create()
+	spare := awaitSpares(t, e, 1)[0]
+	before := agentTokens(t, e)[spare]
+	if id := e.Create(); id != spare || before == "" || agentTokens(t, e)[id] == before {
+		t.Errorf("the pool had %s, and the create gave %s; or its token is the same", spare, id)
+	}
+	e.Must("exec", spare, "--", "true")
+}
+
+func agentTokens(t *testing.T, e *Env) map[string]string {
+	t.Helper()
+	tokens := map[string]string{}
+	eachRecord(t, e, func(_ *store.Store, row store.Sandbox, details map[string]any) {
+		tokens[row.ID], _ = details["token"].(string)
+	})
+	return tokens
 }

@@ -12,10 +12,9 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/store"
 )
 
-// editRecords stops the daemon, and stores what edit makes of each sandbox's row.
-func editRecords(t *testing.T, e *Env, edit func(row *store.Sandbox, details map[string]any)) {
+// eachRecord reads the sandboxes' rows. Only with no daemon may visit store them again.
+func eachRecord(t *testing.T, e *Env, visit func(db *store.Store, row store.Sandbox, details map[string]any)) {
 	t.Helper()
-	e.Must("daemon", "stop")
 	db, err := store.Open(t.Context(), filepath.Join(e.PaddockHome, "paddock.db"))
 	e.must(err)
 	defer db.Close()
@@ -24,10 +23,7 @@ func editRecords(t *testing.T, e *Env, edit func(row *store.Sandbox, details map
 	for _, row := range rows {
 		var details map[string]any
 		e.must(json.Unmarshal(row.Details, &details))
-		edit(&row, details)
-		row.Details, err = json.Marshal(details)
-		e.must(err)
-		e.must(db.PutSandbox(t.Context(), row))
+		visit(db, row, details)
 	}
 }
 
@@ -39,8 +35,13 @@ func TestASaveIsNotRestoredOntoNewerFiles(t *testing.T) {
 		e.Must("exec", id, "--", "sh", "-c", "echo memory >/dev/shm/f; echo old >/tmp/f; touch -d tomorrow /tmp/future")
 		e.Must("pause", id)
 	}
-	editRecords(t, e, func(row *store.Sandbox, details map[string]any) {
+	e.Must("daemon", "stop")
+	eachRecord(t, e, func(db *store.Store, row store.Sandbox, details map[string]any) {
 		row.State, details["waking_at"] = api.Starting, time.Now()
+		var err error
+		row.Details, err = json.Marshal(details)
+		e.must(err)
+		e.must(db.PutSandbox(t.Context(), row))
 	})
 	e.Shell("sleep 0.05; echo new >>" + filepath.Join(e.PaddockHome, "sandboxes", wrote, "layers/top/tmp/f")) // past a tick of the disk's clock
 	e.Run("exec", untouched, "--", "cat", "/dev/shm/f").WantStdout("memory\n")

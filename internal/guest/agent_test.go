@@ -160,6 +160,16 @@ func TestOnlyTheGatewayWithTheTokenIsServed(t *testing.T) {
 	}
 }
 
+func TestAnAgentWithANewTokenRefusesTheOld(t *testing.T) {
+	r := newRig(t)
+	must(t, r.Configure(t.Context(), wire.Configure{Config: wire.Config{Token: "new"}}))
+	_, err := guestclient.New(r.dial, "new").Hello(t.Context())
+	must(t, err)
+	if _, err := r.Hello(t.Context()); !api.IsKind(err, api.Denied) {
+		t.Errorf("the old token: %v", err)
+	}
+}
+
 func TestTimeoutEndsChildrenThatIgnoreTheSignal(t *testing.T) {
 	r := newRig(t)
 	command := script(`trap '' TERM; setsid sleep 300 & echo $! >pid; sleep 300`)
