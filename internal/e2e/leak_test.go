@@ -12,6 +12,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/netlog"
 )
 
 // leakRounds is a small share of full, unless PADDOCK_TEST_FULL is set.
@@ -36,7 +37,10 @@ func holdingsOf(t *testing.T, e *Env, c *client.Client) holdings {
 		daemonMounts: int64(strings.Count(e.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", status.PID)), e.Root)),
 		descriptors:  int64(len(descriptors)), goroutines: int64(status.Goroutines), processes: int64(len(e.Processes())),
 	}
-	_ = filepath.WalkDir(e.PaddockHome, func(_ string, entry fs.DirEntry, err error) error {
+	_ = filepath.WalkDir(e.PaddockHome, func(path string, entry fs.DirEntry, err error) error {
+		if path == netlog.Dir(e.PaddockHome) {
+			return fs.SkipDir // logs outlive their sandboxes, within a bound of their own
+		}
 		if err != nil {
 			return nil //nolint:nilerr // it has just gone
 		}
