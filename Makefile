@@ -14,8 +14,10 @@ UNSTAMPED    := $(filter-out $(STAMPED),$(wildcard cmd/*))
 LINT_VERSION := v2.15.0
 LINT         ?= .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 SHARE        := $(DESTDIR)$(PREFIX)/share
+SYSTEM_UNIT  := $(DESTDIR)$(PREFIX)/lib/systemd/system/paddock.service
+USER_UNIT    := $(SHARE)/systemd/user/paddock.service
 
-.PHONY: build install uninstall test test-deps lint cross demo bench clean
+.PHONY: schema build install uninstall test test-deps lint cross demo bench clean
 
 build:
 	$(GO_BUILD) $(STAMP) -o bin/ $(addprefix ./,$(STAMPED))
@@ -28,8 +30,11 @@ install: $(if $(shell command -v go),build)
 	bin/paddock completion bash | install -D -m 644 /dev/stdin "$(SHARE)/bash-completion/completions/paddock"
 	bin/paddock completion zsh | install -D -m 644 /dev/stdin "$(SHARE)/zsh/site-functions/_paddock"
 	bin/paddock completion fish | install -D -m 644 /dev/stdin "$(SHARE)/fish/vendor_completions.d/paddock.fish"
+	sed 's|@PREFIX@|$(PREFIX)|' dist/paddock.service | install -D -m 644 /dev/stdin "$(SYSTEM_UNIT)"
+	sed 's|@PREFIX@|$(PREFIX)|; /^User=/d; s/multi-user/default/' dist/paddock.service | install -D -m 644 /dev/stdin "$(USER_UNIT)"
 
 uninstall:
+	rm -f "$(SYSTEM_UNIT)" "$(USER_UNIT)"
 	rm -rf "$(DESTDIR)$(PREFIX)/libexec/paddock"
 	rm -f "$(DESTDIR)$(PREFIX)/bin/paddock" "$(SHARE)/bash-completion/completions/paddock" \
 		"$(SHARE)/zsh/site-functions/_paddock" "$(SHARE)/fish/vendor_completions.d/paddock.fish"
@@ -53,6 +58,10 @@ lint: $(LINT)
 cross:
 	GOOS=darwin GOARCH=arm64 $(GO_BUILD) -o /dev/null ./cmd/paddock
 	GOOS=windows GOARCH=amd64 $(GO_BUILD) -o /dev/null ./cmd/paddock
+
+# Run this after a change to package api or to a route.
+schema:
+	go run -trimpath ./internal/server/schema api/openapi/openapi.json
 
 demo: build
 	@scripts/need.sh git

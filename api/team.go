@@ -75,3 +75,10 @@ type AuditEvent struct {
 	// Subject names what was made, which the path cannot.
 	Subject string `json:"subject,omitempty"`
 }
+
+// AuditQuery chooses entries of the audit log. Its zero value chooses all.
+type AuditQuery struct {
+	Team  string
+	Since time.Time
+	Limit int // the latest so many
+}

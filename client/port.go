@@ -50,3 +50,9 @@ type upgraded struct {
 }
 
 func (u upgraded) Read(into []byte) (int, error) { return u.body.Read(into) }
+
+// Ports lists the TCP ports on which something listens in a sandbox. It does not wake a paused one.
+func (c *Client) Ports(ctx context.Context, ref string) (ports []api.Port, err error) {
+	err = c.call(ctx, http.MethodGet, sandboxPath(ref, "/ports"), nil, &ports)
+	return ports, err
+}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"strconv"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
 )
@@ -43,4 +45,11 @@ func (c *Client) Keys(ctx context.Context) (keys []api.Key, err error) {
 // RevokeKey ends a key, given by its id or its value, at once.
 func (c *Client) RevokeKey(ctx context.Context, key string) (*api.Key, error) {
 	return fetch[api.Key](ctx, c, http.MethodPost, "/v1/keys/revoke", api.RevokeKeyRequest{Key: key})
+}
+
+// Audit returns entries of the audit log, oldest first.
+func (c *Client) Audit(ctx context.Context, query api.AuditQuery) (events []api.AuditEvent, err error) {
+	values := url.Values{"team": {query.Team}, "limit": {strconv.Itoa(query.Limit)}, "since": {query.Since.Format(time.RFC3339Nano)}}
+	err = c.call(ctx, http.MethodGet, "/v1/audit?"+values.Encode(), nil, &events)
+	return events, err
 }

@@ -190,6 +190,7 @@ func (j *job) await(ctx context.Context, argv []string) (runReport, error) {
 		backstop := time.AfterFunc(timeout+timeoutGrace, func() { _, _ = j.client.Stop(ctx, j.sandbox.ID) })
 		defer backstop.Stop()
 	}
+	defer j.announcePorts(ctx)()
 	began := time.Now()
 	status, err := j.runCommand(ctx, j.sandbox.ID, argv, j.command)
 	if timeout > 0 && time.Since(began) >= timeout+timeoutGrace && status != api.StatusTimedOut && !j.isRunning(ctx) {

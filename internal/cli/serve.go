@@ -12,7 +12,7 @@ import (
 )
 
 func (a *app) serverCommands() []*cobra.Command {
-	return []*cobra.Command{a.serveCommand(), a.envCommand(), a.keyCommand(), a.teamCommand()}
+	return []*cobra.Command{a.serveCommand(), a.envCommand(), a.keyCommand(), a.teamCommand(), a.auditCommand()}
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -29,7 +29,7 @@ pass --default-egress public. Each flag is also a key of daemon.toml.`,
   eval "$(paddock env)"
   node my-e2b-program.js`,
 		Args: cobra.NoArgs,
-		RunE: serve,
+		RunE: a.serve,
 	}
 	cmd.Flags().SortFlags = false
 	for _, key := range config.ServeKeys {
@@ -42,10 +42,13 @@ pass --default-egress public. Each flag is also a key of daemon.toml.`,
 }
 
 // serve becomes paddockd, and hands it the flags as the variables that stand for them.
-func serve(cmd *cobra.Command, _ []string) error {
+func (a *app) serve(cmd *cobra.Command, _ []string) error {
 	dir, err := os.Getwd()
 	if err != nil {
 		return err
+	}
+	if a.json {
+		_ = cmd.Flags().Set(config.LogFormat.Name, "json") // the flag takes any text
 	}
 	for _, key := range config.ServeKeys {
 		values, _ := cmd.Flags().GetStringArray(key.Name)

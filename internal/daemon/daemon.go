@@ -16,10 +16,12 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/build"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/driver/gvisor"
 	"github.com/paddock-sandbox/paddock/internal/limit"
+	"github.com/paddock-sandbox/paddock/internal/metrics"
 	"github.com/paddock-sandbox/paddock/internal/paths"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/schedule"
@@ -41,6 +43,8 @@ type daemon struct {
 	sandboxes *sandbox.Manager
 	schedules *schedule.Scheduler
 	teams     *team.Registry
+	audit     *audit.Log
+	metrics   func() *metrics.Metrics
 	front     *front // nil in a daemon that was started on demand
 	builder   *build.Builder
 	stop      context.CancelFunc
@@ -86,6 +90,9 @@ func run(ctx context.Context, dirs paths.Dirs, front *front) error {
 		return err
 	}
 	log.SetOutput(config.Secrets.Redacting(log.Writer()))
+	if front != nil {
+		structureLog(config.Settings)
+	}
 	sandboxes, err := sandbox.Open(ctx, config)
 	if err != nil {
 		return err
@@ -99,7 +106,7 @@ func run(ctx context.Context, dirs paths.Dirs, front *front) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	d := &daemon{dirs: dirs, startedAt: time.Now().UTC(), sandboxes: sandboxes, front: front, stop: stop}
-	if d.teams, err = team.Open(ctx, db, filepath.Join(dirs.Data, "env.seed")); err != nil {
+	if err := d.openTeams(ctx); err != nil {
 		return err
 	}
 	if d.schedules, err = schedule.Open(ctx, db, sandboxes); err != nil {

@@ -4,28 +4,37 @@ package daemon
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"net"
 	"net/http"
-	"os"
+	"syscall"
 
-	"fmt"
+	systemd "github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/config"
+	"github.com/paddock-sandbox/paddock/internal/e2b"
 	"github.com/paddock-sandbox/paddock/internal/edge"
 	"github.com/paddock-sandbox/paddock/internal/paths"
 )
 
 // front is what `paddock serve` adds to a daemon.
 type front struct {
-	listener net.Listener
-	status   api.ServerStatus
+	public      *edge.Listener
+	metrics     *edge.Listener    // nil unless asked for
+	certificate *edge.Certificate // nil without TLS
+	status      api.ServerStatus
 }
 
-// Serve is Run with a TCP port. It takes the place of a daemon that was started on demand.
+// Serve is Run with a TCP port. It takes the place of a daemon that was started
+// on demand, but only once its own settings have proved good.
 func Serve(ctx context.Context, dirs paths.Dirs) error {
 	settings, err := loadSettings(dirs)
 	if err != nil {
+		return err
+	}
+	if err := checkCeiling(settings); err != nil {
 		return err
 	}
 	serving, err := claimToServe(dirs.Data)
@@ -33,13 +42,11 @@ func Serve(ctx context.Context, dirs paths.Dirs) error {
 		return err
 	}
 	defer serving.Close()
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", settings.Get(config.Listen))
-	if err != nil {
+	f := &front{}
+	defer f.close()
+	if err := f.listen(ctx, settings); err != nil {
 		return err
 	}
-	defer listener.Close()
-	f := &front{listener: listener, status: edge.Locate(settings, listener.Addr().String())}
-	f.status.Serving = true
 	lock, err := takeOver(ctx, dirs.Data)
 	if err != nil {
 		return err
@@ -48,12 +55,95 @@ func Serve(ctx context.Context, dirs paths.Dirs) error {
 	return run(ctx, dirs, f)
 }
 
-func (f *front) serve(ctx context.Context, d *daemon, socket net.Listener, native http.Handler) error {
-	routes := edge.New(f.status, d.teams)
-	if err := d.mount(ctx, routes); err != nil {
+func checkCeiling(settings config.Settings) error {
+	if settings.Get(config.DefaultEgress) == config.EgressPublic && settings.Get(config.MaxEgress) == config.EgressClosed {
+		return api.Errorf(api.Invalid, "default-egress is public, but max-egress is closed").WithHint("Leave one of them out.")
+	}
+	return nil
+}
+
+func (f *front) listen(ctx context.Context, settings config.Settings) (err error) {
+	if settings.Has(config.TLSCert) != settings.Has(config.TLSKey) {
+		return api.Errorf(api.Invalid, "HTTPS needs both a certificate and its key").WithHint("Give --tls-cert and --tls-key together.")
+	}
+	if settings.Has(config.TLSCert) {
+		if f.certificate, err = edge.LoadCertificate(settings.Get(config.TLSCert), settings.Get(config.TLSKey)); err != nil {
+			return err
+		}
+	}
+	if f.public, err = listenOn(ctx, settings, config.Listen, f.certificate); err != nil {
 		return err
 	}
-	go func() { _ = serve(ctx, f.listener, routes) }()
-	fmt.Fprintf(os.Stdout, "Paddock is serving on %s\n", f.status.URL)
-	return serve(ctx, socket, native)
+	f.status = edge.Locate(settings, f.public.Addr().String())
+	f.status.Serving = true
+	if settings.Has(config.MetricsListen) {
+		f.metrics, err = listenOn(ctx, settings, config.MetricsListen, nil)
+	}
+	return err
+}
+
+func listenOn(ctx context.Context, settings config.Settings, key *config.Key, certificate *edge.Certificate) (*edge.Listener, error) {
+	listener, err := edge.Listen(ctx, settings.Get(key), certificate, edge.DefaultBounds)
+	switch {
+	case errors.Is(err, syscall.EACCES):
+		return nil, api.Errorf(api.Denied, "%w", err).WithHint("Ports below 1024 need root. Choose another with --%s.", key.Name)
+	case err != nil:
+		return nil, api.Errorf(api.Conflict, "%w", err).WithHint("Choose another address with --%s.", key.Name)
+	}
+	return listener, nil
+}
+
+func (f *front) close() {
+	for _, listener := range []*edge.Listener{f.public, f.metrics} {
+		if listener != nil {
+			listener.Close()
+		}
+	}
+}
+
+// serve keeps the Unix socket open until the port has drained.
+func (f *front) serve(ctx context.Context, d *daemon, socket net.Listener, native http.Handler) error {
+	routes := edge.New(f.status, d.teams, d.audit, d.ports())
+	routes.Observe = d.metrics().CountRequests(f.public.Connections)
+	mounted, unmount := context.WithCancel(context.WithoutCancel(ctx))
+	defer unmount()
+	if err := d.mount(mounted, routes); err != nil {
+		return err
+	}
+	f.public.Open(routes, d.sandboxes.Store.Ping)
+	if f.metrics != nil {
+		scrapes := http.NewServeMux()
+		scrapes.Handle("GET /metrics", d.Metrics())
+		f.metrics.Open(scrapes, d.sandboxes.Store.Ping)
+	}
+	f.announce(d.sandboxes.Settings)
+	_, _ = systemd.SdNotify(false, systemd.SdNotifyReady) // does nothing unless systemd asked
+
+	local := make(chan error, 1)
+	go func() { local <- serve(mounted, socket, native) }()
+	var err error
+	select {
+	case err = <-local:
+		return err
+	case err = <-f.public.Failed():
+	case <-ctx.Done():
+	}
+	slog.Info("stopping; sandboxes go on")
+	_, _ = systemd.SdNotify(false, systemd.SdNotifyStopping)
+	f.public.Drain(ctx)
+	unmount()
+	return errors.Join(err, <-local)
+}
+
+// ports serves the sandboxes of teams. The operator's own have no URLs.
+func (d *daemon) ports() *edge.Ports {
+	return &edge.Ports{
+		Rules: func(id string) (edge.PortRules, error) {
+			a, err := e2b.Lookup(d.sandboxes, id)
+			return edge.PortRules{TrafficToken: a.TrafficToken, AccessToken: a.Token, MaskHost: a.MaskHost, HTTPSPorts: a.HTTPSPorts}, err
+		},
+		Dial: func(ctx context.Context, id string, port int) (net.Conn, error) {
+			return d.sandboxes.Dial(ctx, id, port)
+		},
+	}
 }

@@ -3,13 +3,32 @@
 package daemon
 
 import (
+	"context"
+	"net/http"
+	"path/filepath"
+	"sync"
+
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/edge"
+	"github.com/paddock-sandbox/paddock/internal/metrics"
 	"github.com/paddock-sandbox/paddock/internal/team"
 )
 
+// openTeams readies what the operator manages through the socket, whether or not the daemon serves.
+func (d *daemon) openTeams(ctx context.Context) (err error) {
+	d.audit = audit.New(filepath.Join(d.dirs.Data, "audit"))
+	d.metrics = sync.OnceValue(func() *metrics.Metrics { return metrics.New(d.sandboxes.List) })
+	d.teams, err = team.Open(ctx, d.sandboxes.Store, filepath.Join(d.dirs.Data, "env.seed"))
+	return err
+}
+
 func (d *daemon) Teams() *team.Registry { return d.teams }
+
+func (d *daemon) Audit() *audit.Log { return d.audit }
+
+func (d *daemon) Metrics() http.Handler { return d.metrics().Handler() }
 
 func (d *daemon) ServerStatus() api.ServerStatus {
 	if d.front != nil {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/saved"
 )
 
@@ -70,6 +71,7 @@ func (s *Server) createVolume(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	audit.Subject(r.Context(), made.Name)
 	return writeJSON(w, http.StatusCreated, made)
 }
 

@@ -33,6 +33,8 @@ func (e *Env) Serve(flags ...string) *Server {
 	if !e.Exists(e.dirs().Log()) {
 		e.WriteFile(e.dirs().Log(), "")
 	}
+	const announcement = "Paddock is serving"
+	earlier := strings.Count(e.ReadFile(e.dirs().Log()), announcement)
 	// Its log goes where the checks at the test's end look.
 	const script = `exec paddock serve "$@" 2>>"$PADDOCK_HOME/daemon.log"`
 	s := &Server{env: e, Process: e.HostCommand("/bin/sh", append([]string{"-c", script, "sh"}, flags...)...).Start()}
@@ -42,7 +44,7 @@ func (e *Env) Serve(flags ...string) *Server {
 			s.Wait().WantStatus(0)
 		}
 	})
-	WaitFor(e.t, "the server", func() bool { return s.Ended() || strings.Contains(s.Stdout(), "serving") })
+	WaitFor(e.t, "the server", func() bool { return s.Ended() || strings.Count(s.Log(), announcement) > earlier })
 	if s.Ended() {
 		e.t.Fatalf("the server did not start:\n%s", s.Log())
 	}

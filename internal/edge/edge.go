@@ -3,26 +3,43 @@
 package edge
 
 import (
+	"context"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/observed"
 	"github.com/paddock-sandbox/paddock/internal/team"
+)
+
+const (
+	planeAPI     = "api"
+	planeService = "service"
+	planePort    = "port"
 )
 
 // Server routes requests. Mount everything before it serves.
 type Server struct {
 	// Status says where the server is reached.
 	Status api.ServerStatus
+	// Observe is told of each request.
+	Observe func(Exchange)
 
 	teams    *team.Registry
+	audit    *audit.Log
 	api      *http.ServeMux
 	services map[int]http.Handler
+	ports    *Ports
 }
 
-// New returns a server with nothing mounted.
-func New(status api.ServerStatus, teams *team.Registry) *Server {
-	return &Server{Status: status, teams: teams, api: http.NewServeMux(), services: map[int]http.Handler{}}
+// New returns a server with nothing mounted but the sandboxes' own ports.
+func New(status api.ServerStatus, teams *team.Registry, changes *audit.Log, ports *Ports) *Server {
+	return &Server{
+		Status: status, Observe: func(Exchange) {},
+		teams: teams, audit: changes, api: http.NewServeMux(), services: map[int]http.Handler{}, ports: ports,
+	}
 }
 
 // Handle mounts routes of the API, by a pattern of http.ServeMux. They are reached only
@@ -32,8 +49,11 @@ func (s *Server) Handle(pattern string, handler http.Handler) {
 }
 
 // HandleKeyless mounts routes of the API that check a token or a signature of their own.
+// They must bound their bodies.
 func (s *Server) HandleKeyless(pattern string, handler http.Handler) {
-	s.api.Handle(pattern, handler)
+	s.api.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		s.audit.Serve(w, r, handler, api.AuditEvent{Remote: r.RemoteAddr})
+	})
 }
 
 // HandleService has handler answer for one port of every sandbox, whether a request names
@@ -41,17 +61,33 @@ func (s *Server) HandleKeyless(pattern string, handler http.Handler) {
 func (s *Server) HandleService(port int, handler http.Handler) { s.services[port] = handler }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	began := time.Now()
 	target, err := s.target(r)
+	plane, handler := s.route(target, err)
+	if plane != planePort {
+		// A signed URL serves a guest's file from the API's origin. No browser may run it there.
+		w.Header().Set("Content-Security-Policy", "sandbox; default-src 'none'")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+	}
+	exchange := &Exchange{Plane: plane}
+	r = withTarget(r.WithContext(context.WithValue(r.Context(), exchangeKey{}, exchange)), target)
+	observed.Serve(w, r, handler, func(status int) {
+		exchange.Status, exchange.Wait = status, time.Since(began)
+		logExchange(r, target, exchange)
+		s.Observe(*exchange)
+	})
+}
+
+func (s *Server) route(target Target, err error) (plane string, _ http.Handler) {
 	switch {
 	case err != nil:
-		Fail(w, err)
+		return planePort, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { Fail(w, err) })
 	case target == Target{}:
-		s.api.ServeHTTP(w, r)
+		return planeAPI, s.api
 	case s.services[target.Port] != nil:
-		s.services[target.Port].ServeHTTP(w, withTarget(r, target))
-	default:
-		Fail(w, api.Errorf(api.NotFound, "nothing is served at port %d", target.Port))
+		return planeService, s.services[target.Port]
 	}
+	return planePort, s.ports
 }
 
 func (s *Server) withKey(next http.Handler) http.Handler {
@@ -59,16 +95,25 @@ func (s *Server) withKey(next http.Handler) http.Handler {
 		ctx, done, err := s.teams.Authenticate(r.Context(), keyOf(r))
 		if err != nil {
 			w.Header().Set("WWW-Authenticate", "Bearer")
+			w.Header().Set("Connection", "close")
 			failWith(w, http.StatusUnauthorized, err)
 			return
 		}
 		defer done()
-		if err := s.teams.Pace(team.From(ctx).Name); err != nil {
+		caller := team.From(ctx)
+		exchangeOf(ctx).Team = caller.Name
+		if err := s.teams.Pace(caller.Name); err != nil {
 			w.Header().Set("Retry-After", "1")
 			Fail(w, err)
 			return
 		}
-		next.ServeHTTP(w, r.WithContext(ctx))
+		if r.ContentLength > maxKeyedBodyBytes {
+			failWith(w, http.StatusRequestEntityTooLarge, api.Errorf(api.Invalid, "a request's body may have at most %d MiB", maxKeyedBodyBytes>>20))
+			return
+		}
+		r = r.WithContext(ctx)
+		r.Body = revocableBody{http.MaxBytesReader(w, r.Body, maxKeyedBodyBytes), func() error { return context.Cause(ctx) }}
+		s.audit.Serve(w, r, next, api.AuditEvent{Team: caller.Name, Key: caller.KeyID, Remote: r.RemoteAddr})
 	})
 }
 

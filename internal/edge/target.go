@@ -84,3 +84,8 @@ func hostName(host string) string {
 	}
 	return strings.TrimSuffix(strings.ToLower(host), ".")
 }
+
+// forSandbox reports whether a request names a sandbox, well or not.
+func forSandbox(r *http.Request) bool {
+	return r.Header.Get(sandboxHeader) != "" || portHost.MatchString(hostName(r.Host))
+}

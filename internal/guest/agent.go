@@ -181,6 +181,8 @@ func (a *Agent) dispatch(conn *wire.Conn, request wire.Request) error {
 		return reply(a.killLargest(request.Reason))
 	case op == wire.OpList:
 		return reply(a.list(), nil)
+	case op == wire.OpPorts:
+		return reply(listeningPorts(), nil)
 	case op == wire.OpDial:
 		return dial(conn, request.Port)
 	case op == wire.OpReadTar && request.Archive != nil:

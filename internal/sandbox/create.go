@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 )
 
 const (
@@ -66,6 +67,7 @@ func (m *Manager) createFrom(ctx context.Context, name string, plan record, s *s
 	if err != nil {
 		return api.Sandbox{}, errors.Join(err, m.destroy(ctx, b))
 	}
+	audit.Subject(ctx, b.id)
 	return b.describe(), nil
 }
 

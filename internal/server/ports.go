@@ -15,8 +15,14 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/guest/wire"
 )
 
+// listPortsTimeout bounds how long a silent guest can hold up a pause.
+const listPortsTimeout = 5 * time.Second
+
 func (s *Server) portRoutes() map[string]handler {
-	return map[string]handler{"POST /v1/sandboxes/{ref}/ports/{port}/connect": s.connectPort}
+	return map[string]handler{
+		"GET /v1/sandboxes/{ref}/ports":                 s.listPorts,
+		"POST /v1/sandboxes/{ref}/ports/{port}/connect": s.connectPort,
+	}
 }
 
 func (s *Server) connectPort(w http.ResponseWriter, r *http.Request) error {
@@ -44,4 +50,19 @@ func (s *Server) connectPort(w http.ResponseWriter, r *http.Request) error {
 		_ = wire.Join(wire.NewConn(hijacked{raw, buffered.Reader}).Tunnel(), inside) // the caller sees a cut by itself
 	}
 	return nil
+}
+
+func (s *Server) listPorts(w http.ResponseWriter, r *http.Request) error {
+	agent, release, err := s.sandboxes.AwakeAgent(r.Context(), r.PathValue("ref"))
+	if err != nil {
+		return err
+	}
+	defer release()
+	ctx, cancel := context.WithTimeout(r.Context(), listPortsTimeout)
+	defer cancel()
+	ports, err := agent.Ports(ctx)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusOK, ports)
 }

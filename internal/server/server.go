@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/build"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/schedule"
@@ -20,6 +21,8 @@ type Daemon interface {
 	Stop()
 	Schedules() *schedule.Scheduler
 	Teams() *team.Registry
+	Audit() *audit.Log
+	Metrics() http.Handler
 	ServerStatus() api.ServerStatus
 	Builder() *build.Builder
 }
@@ -53,9 +56,10 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 		s.networkRoutes(),
 		s.secretRoutes(),
 		s.teamRoutes(),
+		s.operationRoutes(),
 	} {
 		for pattern, route := range routes {
-			mux.Handle(pattern, route)
+			mux.Handle(pattern, s.audited(pattern, route))
 		}
 	}
 	mux.Handle("/", handler(func(_ http.ResponseWriter, r *http.Request) error {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 )
 
 func (s *Server) teamRoutes() map[string]handler {
@@ -43,6 +44,7 @@ func (s *Server) envKey(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	audit.Subject(r.Context(), key.Team+"/"+key.ID)
 	return writeJSON(w, http.StatusOK, key)
 }
 
@@ -55,6 +57,7 @@ func (s *Server) createKey(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	audit.Subject(r.Context(), key.Team+"/"+key.ID)
 	return writeJSON(w, http.StatusCreated, key)
 }
 
@@ -68,5 +71,6 @@ func (s *Server) revokeKey(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	audit.Subject(r.Context(), key.Team+"/"+key.ID)
 	return writeJSON(w, http.StatusOK, key)
 }

@@ -59,5 +59,11 @@ func migrate(ctx context.Context, db *sql.DB) error {
 	return err
 }
 
+// Ping checks that the database answers.
+func (s *Store) Ping(ctx context.Context) error {
+	var teams int
+	return s.db.QueryRowContext(ctx, `SELECT count(*) FROM teams`).Scan(&teams)
+}
+
 // Close closes the database.
 func (s *Store) Close() error { return s.db.Close() }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -34,11 +35,14 @@ const (
 // ErrRevoked is the cause with which a revocation ends the calls in progress.
 var ErrRevoked = errors.New("the key was revoked")
 
+var keyPattern = regexp.MustCompile(keyPrefix + `[0-9a-f]{40}`)
+
+// HoldsKey reports whether text has in it something of a key's form.
+func HoldsKey(text string) bool { return keyPattern.MatchString(text) }
+
 type key struct {
 	store.Key
-	// valid ends when the key is revoked.
-	valid  context.Context
-	revoke context.CancelFunc
+	calls map[*context.CancelCauseFunc]struct{} // in progress
 }
 
 func hash(value string) string {
@@ -57,13 +61,14 @@ func (r *Registry) rememberKey(row store.Key) {
 	defer r.mu.Unlock()
 	k := r.keys[row.SHA256]
 	if k == nil {
-		k = &key{}
-		k.valid, k.revoke = context.WithCancel(context.Background())
+		k = &key{calls: map[*context.CancelCauseFunc]struct{}{}}
 		r.keys[row.SHA256] = k
 	}
 	k.Key = row
 	if !row.RevokedAt.IsZero() {
-		k.revoke()
+		for cancel := range k.calls {
+			(*cancel)(ErrRevoked)
+		}
 	}
 }
 
@@ -74,13 +79,18 @@ func (r *Registry) Authenticate(ctx context.Context, value string) (_ context.Co
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	k := r.keys[sum]
-	if k == nil || k.valid.Err() != nil {
+	if k == nil || !k.RevokedAt.IsZero() {
 		return nil, nil, api.Errorf(api.Denied, "the API key is missing, unknown or revoked").
 			WithHint("Get one on the server with `paddock env` or `paddock key create`.")
 	}
 	ctx, cancel := context.WithCancelCause(With(ctx, Caller{Team: r.teams[k.Team].Team, KeyID: k.ID}))
-	stop := context.AfterFunc(k.valid, func() { cancel(ErrRevoked) })
-	return ctx, func() { stop(); cancel(nil) }, nil
+	k.calls[&cancel] = struct{}{}
+	return ctx, func() {
+		cancel(nil)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(k.calls, &cancel)
+	}, nil
 }
 
 // CreateKey makes a key, and its team if need be. Nothing can show the key again.

@@ -2,7 +2,9 @@ package guestclient
 
 import (
 	"context"
+	"slices"
 
+	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/guest/wire"
 )
 
@@ -17,4 +19,11 @@ func (c *Client) Dial(ctx context.Context, port int) (*wire.Tunnel, error) {
 		return nil, err
 	}
 	return conn.Tunnel(), nil
+}
+
+// Ports lists the TCP ports on which something listens in the guest, lowest first.
+func (c *Client) Ports(ctx context.Context) ([]api.Port, error) {
+	ports := []api.Port{}
+	err := c.call(ctx, wire.Request{Op: wire.OpPorts}, &ports)
+	return slices.DeleteFunc(ports, func(p api.Port) bool { return wire.CheckPort(p.Port) != nil }), err
 }

@@ -13,3 +13,6 @@ func CheckPort(port int) error {
 	}
 	return nil
 }
+
+// OpPorts replies with an []api.Port.
+const OpPorts Op = "ports"

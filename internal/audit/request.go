@@ -1,0 +1,63 @@
+package audit
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/observed"
+)
+
+// Local is the address of a caller on the Unix socket.
+const Local = "local"
+
+const (
+	maxMethodBytes  = 16
+	maxPathBytes    = 300
+	maxSubjectBytes = 1000
+)
+
+type subjects struct {
+	mu    sync.Mutex
+	names []string
+}
+
+type subjectsKey struct{}
+
+// Subject names, in the request's entry, something that its path does not: what it made, above all.
+// Call it before the reply begins.
+func Subject(ctx context.Context, name string) {
+	if s, ok := ctx.Value(subjectsKey{}).(*subjects); ok {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.names = append(s.names, name)
+	}
+}
+
+// Serve runs next, and records the request as made by who, unless it only reads. The entry
+// is written before the reply begins. It has no query, header or body, where secrets travel.
+func (l *Log) Serve(w http.ResponseWriter, r *http.Request, next http.Handler, who api.AuditEvent) {
+	if r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions {
+		next.ServeHTTP(w, r)
+		return
+	}
+	made := &subjects{}
+	observed.Serve(w, r.WithContext(context.WithValue(r.Context(), subjectsKey{}, made)), next, func(status int) {
+		if who.Team == "" && who.Remote != Local && status >= http.StatusMultipleChoices {
+			return // a stranger must not be able to write here
+		}
+		made.mu.Lock()
+		defer made.mu.Unlock()
+		who.Time, who.Status, who.Subject = time.Now().UTC(), status, cut(strings.Join(made.names, " "), maxSubjectBytes)
+		who.Method, who.Path = cut(r.Method, maxMethodBytes), cut(r.URL.EscapedPath(), maxPathBytes)
+		if err := l.Add(who); err != nil {
+			slog.Error("cannot write to the audit log", "entry", who, "error", err)
+		}
+	})
+}
+
+func cut(text string, bytes int) string { return text[:min(len(text), bytes)] }
