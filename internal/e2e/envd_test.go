@@ -20,7 +20,7 @@ func TestE2BInsideASandbox(t *testing.T) {
 			}
 		}
 		for _, generation := range generations {
-			server.Node("--test-reporter=spec", "envd/all.mjs", generation).Run().WantStatus(0)
+			server.Node("--test-reporter=dot", "envd/all.mjs", generation).Run().WantStatus(0)
 		}
 	})
 }

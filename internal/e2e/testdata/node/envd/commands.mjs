@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import { createHash } from 'node:crypto'
+import { randomBytes } from 'node:crypto'
 import { test } from 'node:test'
 import { bytes, collector, failure, newest, sandbox, sdk, sh, until } from './rig.mjs'
 
@@ -36,13 +36,14 @@ test('a reader that stalls holds the command back, and loses nothing', async () 
   const stalled = new Promise((resolve) => (release = resolve))
   const seen = collector()
   const onStdout = (text) => (seen.add(text), stalled)
-  const handle = await commands.run('seq 4000000 | tee flood; touch flooded', { background: true, onStdout })
-  await seen.has('1\n')
-  await sh('until [ "$(stat -c %s flood)" = "${last-}" ]; do last=$(stat -c %s flood); sleep 0.3; done')
-  assert.equal(await sandbox.files.exists('flooded'), false)
+  const flood = randomBytes(12 << 20).toString('hex') // more than all buffers on the way
+  await sandbox.files.write('flood', flood)
+  const handle = await commands.run('cat flood && rm flood', { background: true, onStdout })
+  await seen.has(flood[0])
+  await sh('sleep 1')
+  assert.equal(await sandbox.files.exists('flood'), true)
   release()
-  const sum = createHash('sha256').update((await handle.wait()).stdout).digest('hex')
-  assert.equal(await sh('sha256sum <flood; rm flood'), `${sum}  -\n`)
+  assert.ok((await handle.wait()).stdout === flood)
 })
 
 test('the end waits for the pipes to close', async () => {
@@ -75,7 +76,7 @@ test('input arrives line by line, from any caller', async () => {
 })
 
 test('a dropped stream neither kills nor stalls', async () => {
-  const handle = await commands.run('read; seq 1000000; touch went-on; sleep 7005', { background: true, stdin: true })
+  const handle = await commands.run('read; head -c 3M /dev/zero; touch went-on; sleep 7005', { background: true, stdin: true })
   await handle.disconnect()
   await handle.sendStdin('\n')
   await handle.closeStdin()

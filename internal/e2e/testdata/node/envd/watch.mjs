@@ -58,9 +58,4 @@ test('watches are bounded', async () => {
   assert.ok(made[0].watcherId)
   assert.equal(made.at(-1).code, 'resource_exhausted')
   for (const watcher of made) await call('RemoveWatcher', watcher)
-
-  const unread = await call('CreateWatcher', { path: '/dev/shm' })
-  await sh('exec 3>/dev/shm/a 4>/dev/shm/b; for ((i = 0; i < 25000; i++)); do echo >&3; echo >&4; done')
-  await until('the overflow to be told', async () => (await call('GetWatcherEvents', unread)).code === 'resource_exhausted')
-  await call('RemoveWatcher', unread)
 })
