@@ -3,6 +3,7 @@
 package envd
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
@@ -30,8 +31,9 @@ const (
 	envelopeHeader = 5
 	flagEnd        = 2
 
-	maxMessageBytes  = 16 << 20
-	defaultKeepalive = 90 * time.Second
+	smallMessageBytes = 256 << 10
+	maxMessageBytes   = 16 << 20
+	defaultKeepalive  = 90 * time.Second
 )
 
 var errTooLarge = api.Errorf(api.Invalid, "a message may have %d MiB at most; send more in pieces, or as a file", maxMessageBytes>>20)
@@ -52,9 +54,8 @@ func (s *service) rpc(handle func(*call) error) http.Handler {
 
 // within runs handle under the caller's timeout.
 func (c *call) within(handle func(*call) error) error {
-	ctx, cancel := context.WithCancel(c.r.Context())
-	defer cancel()
-	defer context.AfterFunc(c.open, cancel)()
+	defer c.endTurns()
+	c.ctx = c.r.Context()
 	if text := c.r.Header.Get("Connect-Timeout-Ms"); text != "" {
 		ms, err := strconv.ParseUint(text, 10, 40)
 		if err != nil {
@@ -64,10 +65,9 @@ func (c *call) within(handle func(*call) error) error {
 	}
 	if c.timeout > 0 {
 		var stop func()
-		ctx, stop = context.WithTimeout(ctx, c.timeout)
+		c.ctx, stop = context.WithTimeout(c.ctx, c.timeout)
 		defer stop()
 	}
-	c.ctx = ctx
 	return c.explain(handle(c))
 }
 
@@ -78,6 +78,22 @@ func (c *call) wantType(wanted string) error {
 		return api.Errorf(api.Unsupported, "this call is served as %s, without compression", wanted)
 	}
 	return nil
+}
+
+// read returns up to limit bytes of the request. Many must wait for their turn.
+func (c *call) read(limit int64) ([]byte, error) {
+	var message bytes.Buffer
+	n, err := message.ReadFrom(io.LimitReader(c.r.Body, min(limit, smallMessageBytes)))
+	if err == nil && n == smallMessageBytes {
+		if err := c.awaitTurn(largeRequest); err != nil {
+			return nil, err
+		}
+		_, err = message.ReadFrom(io.LimitReader(c.r.Body, limit-n))
+	}
+	if err != nil {
+		return nil, api.Errorf(api.Invalid, "reading the request: %v", err)
+	}
+	return message.Bytes(), nil
 }
 
 func decode(message []byte, into any) error {
@@ -92,9 +108,9 @@ func unary[Request any](handle func(*call, Request) (object, error)) func(*call)
 		if err := c.wantType(unaryType); err != nil {
 			return err
 		}
-		message, err := io.ReadAll(io.LimitReader(c.r.Body, maxMessageBytes+1))
+		message, err := c.read(maxMessageBytes + 1)
 		if err != nil {
-			return api.Errorf(api.Invalid, "reading the request: %v", err)
+			return err
 		}
 		if len(message) > maxMessageBytes {
 			return errTooLarge
@@ -112,9 +128,10 @@ func unary[Request any](handle func(*call, Request) (object, error)) func(*call)
 }
 
 // receive reads one envelope. It gives io.EOF only between two.
-func receive(from io.Reader, into any) error {
+func (c *call) receive(into any) error {
+	c.endTurns() // the one before has been dealt with
 	var header [envelopeHeader]byte
-	if _, err := io.ReadFull(from, header[:]); errors.Is(err, io.EOF) {
+	if _, err := io.ReadFull(c.r.Body, header[:]); errors.Is(err, io.EOF) {
 		return io.EOF
 	} else if err != nil || header[0] != 0 {
 		return api.Errorf(api.Invalid, "bad or unfinished envelope")
@@ -123,7 +140,7 @@ func receive(from io.Reader, into any) error {
 	if size > maxMessageBytes {
 		return errTooLarge
 	}
-	message, err := io.ReadAll(io.LimitReader(from, size))
+	message, err := c.read(size)
 	if err != nil || int64(len(message)) < size {
 		return api.Errorf(api.Invalid, "unfinished envelope")
 	}
@@ -136,11 +153,16 @@ func serverStream[Request any](handle func(*call, Request, *outStream) error) fu
 			return err
 		}
 		var request Request
-		err := receive(c.r.Body, &request)
+		err := c.receive(&request)
 		// A caller's leaving is noticed only once its body has been read to the end.
-		if errors.Is(err, io.EOF) || err == nil && !errors.Is(receive(c.r.Body, &struct{}{}), io.EOF) {
+		if errors.Is(err, io.EOF) || err == nil && !errors.Is(c.receive(&struct{}{}), io.EOF) {
 			err = api.Errorf(api.Invalid, "this call takes one message")
 		}
+		// It may last for ever, so it is not waited for at a stop.
+		ctx, cancel := context.WithCancel(c.ctx)
+		defer cancel()
+		defer context.AfterFunc(c.open, cancel)()
+		c.ctx = ctx
 		out := c.newStream()
 		if err == nil {
 			err = handle(c, request, out)

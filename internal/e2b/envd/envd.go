@@ -31,11 +31,12 @@ type service struct {
 	open    context.Context
 	manager *sandbox.Manager
 	signers *e2b.Signers
+	turns   turns
 }
 
 // Mount serves envd's port of every sandbox, and signed URLs on the API's origin. Streams end with ctx.
 func Mount(ctx context.Context, front *edge.Server, manager *sandbox.Manager) {
-	s := &service{open: ctx, manager: manager, signers: &e2b.Signers{Manager: manager}}
+	s := &service{open: ctx, manager: manager, signers: &e2b.Signers{Manager: manager}, turns: turns{queues: map[string]*queue{}}}
 	mux := http.NewServeMux()
 	for method, handler := range map[string]func(*call) error{
 		"process.Process/Start":       serverStream((*call).start),
@@ -87,7 +88,8 @@ type call struct {
 	access e2b.Access
 	user   string
 	// timeout is what the caller set for a call of Connect's, if anything.
-	timeout time.Duration
+	timeout   time.Duration
+	heldTurns []func()
 }
 
 // ask makes a call to the agent, for which it wakes the sandbox if that is allowed.
@@ -101,6 +103,14 @@ func ask[T any](c *call, do func(*guestclient.Client) (T, error)) (result T, err
 	}
 	defer release()
 	return do(agent)
+}
+
+// collect is await for an answer that is held whole.
+func collect[T any](c *call, begin func(*guestclient.Client) (guestclient.Pending[[]T], error)) ([]T, error) {
+	if err := c.awaitTurn(largeAnswer); err != nil {
+		return nil, err
+	}
+	return await(c, begin)
 }
 
 // await is ask for a call whose answer comes later.
@@ -157,7 +167,7 @@ func (c *call) explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case c.open.Err() != nil:
+	case c.open.Err() != nil && c.ctx.Err() != nil:
 		return api.Errorf(api.Unavailable, "the server is stopping; the sandbox's processes go on")
 	case c.ctx.Err() != nil:
 		return c.ctx.Err()

@@ -91,7 +91,7 @@ func (c *call) remove(request pathRequest) (object, error) {
 func (c *call) listDir(request pathRequest) (object, error) {
 	file := c.file(request.Path)
 	file.Depth = int(request.Depth)
-	entries, err := await(c, func(agent *guestclient.Client) (guestclient.Pending[[]wire.Entry], error) {
+	entries, err := collect(c, func(agent *guestclient.Client) (guestclient.Pending[[]wire.Entry], error) {
 		return agent.ListDir(c.ctx, file)
 	})
 	infos := make([]entryInfo, len(entries))

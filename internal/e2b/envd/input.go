@@ -105,7 +105,7 @@ func (c *call) passInput() error {
 			Start *aboutProcess
 			Data  *input
 		}
-		err := receive(c.r.Body, &message)
+		err := c.receive(&message)
 		switch {
 		case errors.Is(err, io.EOF):
 			return nil

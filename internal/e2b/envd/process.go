@@ -174,7 +174,7 @@ func endOf(exit api.Exit) object {
 }
 
 func (c *call) listProcesses(struct{}) (object, error) {
-	running, err := await(c, func(agent *guestclient.Client) (guestclient.Pending[[]wire.Shared], error) {
+	running, err := collect(c, func(agent *guestclient.Client) (guestclient.Pending[[]wire.Shared], error) {
 		return agent.ListShared(c.ctx)
 	})
 	processes := []object{}

@@ -96,7 +96,7 @@ func (c *call) createWatcher(request watchRequest) (object, error) {
 }
 
 func (c *call) watcherEvents(request watcherRequest) (object, error) {
-	events, err := await(c, func(agent *guestclient.Client) (guestclient.Pending[[]wire.Event], error) {
+	events, err := collect(c, func(agent *guestclient.Client) (guestclient.Pending[[]wire.Event], error) {
 		return agent.Events(c.ctx, wire.Watcher{ID: request.WatcherID})
 	})
 	out := make([]fileEvent, len(events))
