@@ -73,7 +73,8 @@ test('file errors have the SDK’s classes', async () => {
 })
 
 test('a full disk is a NotEnoughSpaceError', async () => {
-  await sh('mkdir /mnt/small && mount -t tmpfs -o size=64k none /mnt/small', { user: 'root' })
+  const mount = 'import ctypes, sys; sys.exit(ctypes.CDLL(None).mount(b"none", b"/mnt/small", b"tmpfs", 0, b"size=64k"))'
+  await sh(`mkdir -p /mnt/small && python3 -c '${mount}'`, { user: 'root' })
   await files.write('/mnt/small/fits', 'x')
   await assert.rejects(files.write('/mnt/small/big', new Blob([binary])), sdk.NotEnoughSpaceError)
 })
