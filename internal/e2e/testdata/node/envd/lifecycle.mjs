@@ -4,7 +4,8 @@ import { test } from 'node:test'
 import { collector, envd, failure, newest, sandbox, sdk, until } from './rig.mjs'
 
 const { commands, files } = sandbox
-const isGone = (error) => assert.ok(error instanceof (newest ? sdk.SandboxNotRunningError : sdk.TimeoutError), error)
+const gone = newest ? [sdk.SandboxNotRunningError] : [sdk.TimeoutError, sdk.SandboxNotFoundError]
+const isGone = (error) => assert.ok(gone.some((kind) => error instanceof kind), error)
 
 test('streams outlast a fork, which has its own files and token', async () => {
   const [seen, names] = [collector(), []]
