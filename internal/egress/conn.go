@@ -19,6 +19,8 @@ var longAgo = time.Unix(1, 0)
 // guestConn counts a guest's bytes, and can give back those that were only looked at.
 type guestConn struct {
 	*link.Conn
+	// cut reports a flow that has been cut. The guest must then see a reset, and no orderly goodbye.
+	cut    func() error
 	unread []byte
 
 	sent, received atomic.Int64 // by the guest
@@ -44,9 +46,19 @@ func (c *guestConn) readFresh(data []byte) (int, error) {
 }
 
 func (c *guestConn) Write(data []byte) (int, error) {
+	if err := c.cut(); err != nil {
+		return 0, err
+	}
 	n, err := c.Conn.Write(data)
 	c.count(&c.received, n)
 	return n, err
+}
+
+func (c *guestConn) CloseWrite() error {
+	if err := c.cut(); err != nil {
+		return err
+	}
+	return c.Conn.CloseWrite()
 }
 
 func (c *guestConn) count(total *atomic.Int64, n int) {
@@ -92,7 +104,9 @@ func (p *preview) Read(data []byte) (int, error) {
 
 // finish closes the connection once the guest has all that was written.
 func (c *guestConn) finish(ctx context.Context) {
-	c.Finish(ctx.Done())
+	if ctx.Err() == nil {
+		c.Finish(ctx.Done())
+	}
 	if ctx.Err() == nil {
 		c.finished.Store(true)
 		c.Close()

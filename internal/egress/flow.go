@@ -117,7 +117,7 @@ func (f *flow) accept(attempt *link.Attempt) error {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.guest = &guestConn{Conn: conn, lastMoved: &f.lastMoved}
+	f.guest = &guestConn{Conn: conn, cut: f.ctx.Err, lastMoved: &f.lastMoved}
 	context.AfterFunc(f.ctx, func() {
 		if !f.guest.finished.Load() {
 			conn.Reset()

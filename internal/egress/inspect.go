@@ -103,7 +103,8 @@ func (in *inspector) newTransport(version int) *http.Transport {
 	t := &http.Transport{
 		DisableCompression: true, ExpectContinueTimeout: time.Second, TLSHandshakeTimeout: dialTimeout,
 		IdleConnTimeout: 90 * time.Second, MaxResponseHeaderBytes: 2 * maxHeaderBytes, MaxIdleConnsPerHost: 8,
-		Protocols: new(http.Protocols), HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: streamWindow, MaxReadFrameSize: copyBytes},
+		TLSClientConfig: &tls.Config{RootCAs: in.host.Network.Roots},
+		Protocols:       new(http.Protocols), HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: streamWindow, MaxReadFrameSize: copyBytes},
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return asConn(in.dial(ctx, in.via)) },
 	}
 	t.Protocols.SetHTTP1(in.secure || version < 2)

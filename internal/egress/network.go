@@ -4,6 +4,7 @@ package egress
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"net"
 	"net/netip"
@@ -30,6 +31,8 @@ type Network struct {
 	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)
 	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
 	Proxies Proxies
+	// Roots verify servers and proxies. Nil means the system's.
+	Roots *x509.CertPool
 }
 
 // HostNetwork is this machine's own, with the private ranges that its operator has opened.

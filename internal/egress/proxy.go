@@ -72,7 +72,7 @@ func (n *Network) dialProxy(ctx context.Context, via *url.URL) (net.Conn, error)
 	if via.Scheme != "https" {
 		return conn, nil
 	}
-	secure := tls.Client(conn, &tls.Config{ServerName: via.Hostname()})
+	secure := tls.Client(conn, &tls.Config{ServerName: via.Hostname(), RootCAs: n.Roots})
 	if err := secure.HandshakeContext(ctx); err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("reaching the host's proxy: %w", err)
