@@ -46,6 +46,8 @@ test-deps:
 	@scripts/need.sh git gcc sudo tmux vim python3 curl ps:procps umoci skopeo buildah /usr/share/doc/busybox-static:busybox-static /usr/include/stdio.h:libc6-dev node:nodejs npm
 	@scripts/node-deps.sh >/dev/null
 	@scripts/install-agents.sh
+	@scripts/need.sh node:nodejs npm javac:default-jdk-headless ssh:openssh-client psql:postgresql /usr/lib/postgresql:postgresql openssl nsenter:util-linux \
+		/usr/lib/python3/dist-packages/requests:python3-requests /usr/lib/python3/dist-packages/pip:python3-pip /usr/lib/python3/dist-packages/websockets:python3-websockets
 
 lint: $(LINT)
 	go vet -trimpath ./...
@@ -69,7 +71,7 @@ demo: build
 
 # For example: make bench BENCH='-n 50 start'
 bench: build
-	@scripts/need.sh git gcc /usr/include/linux/prctl.h:linux-libc-dev mkfs.erofs:erofs-utils busybox:busybox-static runc python3
+	@scripts/need.sh git gcc /usr/include/linux/prctl.h:linux-libc-dev mkfs.erofs:erofs-utils busybox:busybox-static runc python3 curl ip:iproute2
 	scripts/build-runsc.sh .tools/runsc
 	go run -trimpath ./bench $(BENCH)
 

@@ -86,6 +86,7 @@ require (
 
 tool (
 	gvisor.dev/gvisor/runsc
+	gvisor.dev/gvisor/runsc/cmd/netgofer
 	gvisor.dev/gvisor/runsc/cmd/sentry
 )
 

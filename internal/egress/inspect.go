@@ -22,8 +22,9 @@ const (
 	// idleWait is longer than clients keep a connection, so that they never find theirs just closed.
 	idleWait = 15 * time.Minute
 	// streamWindow is how much of an HTTP/2 reply is held for a guest that is slow to read.
-	streamWindow = 1 << 20
-	maxStreams   = 100
+	streamWindow  = 1 << 20
+	maxStreams    = 100
+	maxFrameBytes = 64 << 10
 )
 
 var quiet = log.New(io.Discard, "", 0)
@@ -81,7 +82,7 @@ func (f *flow) serveHTTP(conn net.Conn, secure bool) error {
 	var handlers handlerCount
 	server := &http.Server{
 		Handler: handlers.counting(in), Protocols: new(http.Protocols), ErrorLog: quiet, DisableGeneralOptionsHandler: true,
-		MaxHeaderBytes: maxHeaderBytes, IdleTimeout: idleWait, HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReadFrameSize: copyBytes},
+		MaxHeaderBytes: maxHeaderBytes, IdleTimeout: idleWait, HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReadFrameSize: maxFrameBytes},
 		BaseContext: func(net.Listener) context.Context { return f.ctx },
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			if state == http.StateClosed || state == http.StateHijacked {
@@ -104,7 +105,7 @@ func (in *inspector) newTransport(version int) *http.Transport {
 		DisableCompression: true, ExpectContinueTimeout: time.Second, TLSHandshakeTimeout: dialTimeout,
 		IdleConnTimeout: 90 * time.Second, MaxResponseHeaderBytes: 2 * maxHeaderBytes, MaxIdleConnsPerHost: 8,
 		TLSClientConfig: &tls.Config{RootCAs: in.host.Network.Roots},
-		Protocols:       new(http.Protocols), HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: streamWindow, MaxReadFrameSize: copyBytes},
+		Protocols:       new(http.Protocols), HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: streamWindow, MaxReadFrameSize: maxFrameBytes},
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return asConn(in.dial(ctx, in.via)) },
 	}
 	t.Protocols.SetHTTP1(in.secure || version < 2)

@@ -9,6 +9,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/driver"
 )
 
 const (
@@ -19,7 +21,9 @@ const (
 	fullWait  = 30 * time.Second
 	// halfClosedWait ends a connection that one side has closed and the other has forgotten.
 	halfClosedWait = 10 * time.Minute
-	copyBytes      = 64 << 10
+	idleBytes      = 8 << 10
+	// copyBytes fills four packets of the link, with no crumb left over for a fifth.
+	copyBytes = 4 * (driver.LinkMTU - 80)
 )
 
 var copyBuffers = sync.Pool{New: func() any { return new([copyBytes]byte) }}
@@ -225,9 +229,29 @@ func (w lingeringWriter) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
+// copyStream takes a large buffer only while there is much to move, so a waiting connection holds little.
 func copyStream(to io.Writer, from io.Reader) error {
-	buffer := copyBuffers.Get().(*[copyBytes]byte)
-	defer copyBuffers.Put(buffer)
-	_, err := io.CopyBuffer(to, from, buffer[:])
-	return err
+	for small := make([]byte, idleBytes); ; {
+		n, err := copyOnce(to, from, small)
+		if n == len(small) && err == nil {
+			large := copyBuffers.Get().(*[copyBytes]byte)
+			for n >= len(small) && err == nil {
+				n, err = copyOnce(to, from, large[:])
+			}
+			copyBuffers.Put(large)
+		}
+		if err != nil {
+			return ignoreEOF(err)
+		}
+	}
+}
+
+func copyOnce(to io.Writer, from io.Reader, buffer []byte) (int, error) {
+	n, err := from.Read(buffer)
+	if n > 0 {
+		if _, err := to.Write(buffer[:n]); err != nil {
+			return n, err
+		}
+	}
+	return n, err
 }

@@ -11,7 +11,6 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"net"
-	"testing"
 	"time"
 )
 
@@ -20,12 +19,12 @@ type CA struct {
 	PEM  []byte
 	Pool *x509.CertPool
 
-	t    testing.TB
+	t    T
 	root tls.Certificate
 }
 
 // NewCA makes a CA that nothing trusts yet.
-func NewCA(t testing.TB) *CA {
+func NewCA(t T) *CA {
 	t.Helper()
 	ca := &CA{t: t, Pool: x509.NewCertPool()}
 	ca.root = ca.sign(&x509.Certificate{

@@ -19,7 +19,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"testing"
 )
 
 // The lab's addresses. Nothing but the lab is behind them.
@@ -33,12 +32,19 @@ var (
 	HostAddr = netip.MustParseAddr("11.22.34.1")
 )
 
+// T is what a lab needs of a test, or of the benchmark.
+type T interface {
+	Helper()
+	Cleanup(func())
+	Fatal(args ...any)
+}
+
 // Lab is one sealed network.
 type Lab struct {
 	// CA signs the certificates of the lab's servers.
 	CA *CA
 
-	t     testing.TB
+	t     T
 	dir   string
 	space *namespace
 
@@ -50,7 +56,7 @@ type Lab struct {
 }
 
 // New starts a lab that ends with the test.
-func New(t testing.TB) *Lab {
+func New(t T) *Lab {
 	t.Helper()
 	l := Start(t)
 	t.Cleanup(l.Close)
@@ -58,7 +64,7 @@ func New(t testing.TB) *Lab {
 }
 
 // Start is New for a caller that will call Close.
-func Start(t testing.TB) *Lab {
+func Start(t T) *Lab {
 	t.Helper()
 	l := &Lab{t: t, CA: NewCA(t), names: map[string][]netip.Addr{}, lastAddr: Public.Addr()}
 	var err error
@@ -69,7 +75,7 @@ func Start(t testing.TB) *Lab {
 	l.must(os.WriteFile(l.CAFile(), l.CA.PEM, 0o644))
 	if l.space, err = newNamespace(l.dir); err != nil {
 		l.Close()
-		t.Fatalf("making the lab's namespace: %v", err)
+		t.Fatal("making the lab's namespace:", err)
 	}
 	l.onClose(l.space.close)
 	l.serveDNS()

@@ -1,0 +1,21 @@
+// Command fetch prints what is at each URL.
+package main
+
+import (
+	"io"
+	"log"
+	"net/http"
+	"os"
+)
+
+func main() {
+	for _, url := range os.Args[1:] {
+		reply, err := http.Get(url)
+		if err != nil {
+			log.Fatal(err)
+		}
+		if _, err := io.Copy(os.Stdout, reply.Body); err != nil {
+			log.Fatal(err)
+		}
+	}
+}
