@@ -211,9 +211,7 @@ func (f *flow) mustTerminate() bool {
 
 // end closes the guest's side, with a reset unless all went well, and logs how it went.
 func (f *flow) end(verdict policy.Verdict, err error) {
-	if early := f.takeEarly(); early != nil {
-		early.Close()
-	}
+	f.dropEarly()
 	if err == nil {
 		f.guest.finish(f.ctx)
 	}

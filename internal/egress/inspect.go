@@ -71,6 +71,9 @@ func (f *flow) serveHTTP(conn net.Conn, secure bool) error {
 		return err
 	}
 	in := &inspector{flow: f, secure: secure, via: f.host.Network.Proxies.via(f.to, !secure)}
+	if !secure && f.host.Network.Proxies.any(f.to) {
+		f.dropEarly() // it took the way for other traffic, while the guest was slow to speak
+	}
 	for version := range in.transports {
 		in.transports[version] = in.newTransport(version)
 		defer in.transports[version].CloseIdleConnections()

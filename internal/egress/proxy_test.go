@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -98,7 +99,7 @@ func TestCompanyProxies(t *testing.T) {
 				wantIn(t, w.get(url), "403")
 			}
 			const want = "me:p@ss a.far.test:8123\nme:p@ss a.far.test:8443\nme:p@ss inspected.far.test:8443\nme:p@ss a.far.test:22\n"
-			if asked.String() != want {
+			if strings.Join(slices.Compact(slices.Collect(strings.Lines(asked.String()))), "") != want {
 				t.Errorf("the proxy was asked for:\n%s", asked)
 			}
 		})

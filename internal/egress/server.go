@@ -80,6 +80,12 @@ func (f *flow) takeEarly() *serverConn {
 	return early
 }
 
+func (f *flow) dropEarly() {
+	if early := f.takeEarly(); early != nil {
+		early.Close()
+	}
+}
+
 // dial reaches the destination, through the proxy via unless that is nil.
 func (f *flow) dial(ctx context.Context, via *url.URL) (*serverConn, error) {
 	if early := f.takeEarly(); early != nil {
