@@ -14,7 +14,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"sync"
 	"time"
 
@@ -24,7 +23,6 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/durable"
-	"github.com/paddock-sandbox/paddock/internal/image/layertar"
 	"github.com/paddock-sandbox/paddock/internal/layer"
 )
 
@@ -225,6 +223,24 @@ func wrongPlatform(offered string) error {
 // Commit unpacks the image that manifest describes, and makes it visible under
 // the names. Its blobs must all be there. Progress may be nil.
 func (d *Draft) Commit(ctx context.Context, rawManifest []byte, names []string, progress func(api.ImageProgress)) (*Image, error) {
+	img, err := d.prepare(ctx, rawManifest, names, progress)
+	if err == nil {
+		err = d.publish(ctx, img)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return d.store.Get(img.Digest)
+}
+
+// prepared is an image whose files are all in the draft or the store.
+type prepared struct {
+	*Image
+	size  int64
+	names []string
+}
+
+func (d *Draft) prepare(ctx context.Context, rawManifest []byte, names []string, progress func(api.ImageProgress)) (*prepared, error) {
 	manifest, err := ParseManifest(rawManifest)
 	if err != nil {
 		return nil, err
@@ -247,11 +263,8 @@ func (d *Draft) Commit(ctx context.Context, rawManifest []byte, names []string, 
 			return nil, err
 		}
 	}
-	// Files are trusted by their names, so they must not come back from a power cut empty.
-	if err := errors.Join(syncFileSystem(d.dir), ctx.Err()); err != nil {
-		return nil, err
-	}
-	return d.publish(&Image{Digest: own.Digest.String(), Manifest: manifest, Config: config}, size, normal)
+	d.locate(blobPath(own.Digest)) // which keeps a nameless image from Prune until the draft is closed
+	return &prepared{&Image{Digest: own.Digest.String(), Manifest: manifest, Config: config}, size, normal}, nil
 }
 
 func syncFileSystem(dir string) error {
@@ -262,109 +275,34 @@ func syncFileSystem(dir string) error {
 	return errors.Join(unix.Syncfs(int(file.Fd())), file.Close())
 }
 
-func (d *Draft) publish(img *Image, size int64, names []string) (*Image, error) {
+// publish makes all the images visible, or none.
+func (d *Draft) publish(ctx context.Context, images ...*prepared) error {
+	// Files are trusted by their names, so they must not come back from a power cut empty.
+	if err := errors.Join(syncFileSystem(d.dir), ctx.Err()); err != nil {
+		return err
+	}
 	s := d.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, file := range img.files() {
-		err := unix.Renameat2(unix.AT_FDCWD, filepath.Join(d.dir, file), unix.AT_FDCWD, s.path(file), unix.RENAME_NOREPLACE)
-		if err != nil && !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENOENT) {
-			return nil, fmt.Errorf("storing %s: %w", file, err)
+	for _, img := range images {
+		for _, file := range img.files() {
+			err := unix.Renameat2(unix.AT_FDCWD, filepath.Join(d.dir, file), unix.AT_FDCWD, s.path(file), unix.RENAME_NOREPLACE)
+			if err != nil && !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENOENT) {
+				return fmt.Errorf("storing %s: %w", file, err)
+			}
 		}
 	}
 	if err := durable.Flush(s.path(blobsDir), s.path(layersDir)); err != nil {
-		return nil, err
+		return err
 	}
-	err := s.change(func(next *index) {
-		if _, known := next.Images[img.Digest]; !known {
-			next.Images[img.Digest] = record{AddedAt: time.Now().UTC(), SizeBytes: size, Step: d.step}
-		}
-		for _, name := range names {
-			next.Names[name] = img.Digest
+	return s.change(func(next *index) {
+		for _, img := range images {
+			if _, known := next.Images[img.Digest]; !known {
+				next.Images[img.Digest] = record{AddedAt: time.Now().UTC(), SizeBytes: img.size, Step: d.step}
+			}
+			for _, name := range img.names {
+				next.Names[name] = img.Digest
+			}
 		}
 	})
-	if err != nil {
-		return nil, err
-	}
-	return s.hold(img.Digest)
-}
-
-func (d *Draft) unpackAll(ctx context.Context, manifest *v1.Manifest, diffIDs []v1.Hash, progress func(api.ImageProgress)) (total int64, err error) {
-	meter := NewMeter("Unpacking", manifest.Layers, progress)
-	var lower []string
-	for i, relative := range layerPaths(diffIDs) {
-		// Even for a layer that is unpacked already, the blob must be there for a push.
-		blob, err := d.openBlob(manifest.Layers[i].Digest)
-		if err != nil {
-			return 0, err
-		}
-		if d.locate(relative) == "" {
-			_, err = d.unpack(ctx, io.TeeReader(blob, meter), diffIDs[:i], lower, &diffIDs[i], d.store.MaxBytes-total)
-		} else {
-			meter.Add(manifest.Layers[i].Size)
-		}
-		if blob.Close(); err != nil {
-			return 0, fmt.Errorf("layer %d of %d: %w", i+1, len(diffIDs), err)
-		}
-		dir := d.locate(relative)
-		text, err := os.ReadFile(filepath.Join(dir, sizeFile))
-		if err != nil {
-			return 0, err
-		}
-		size, _ := strconv.ParseInt(string(text), 10, 64)
-		total, lower = total+size, append([]string{filepath.Join(dir, filesDir)}, lower...)
-	}
-	return total, nil
-}
-
-// unpack adds the layer in blob, over the ones with the ids below and the folders
-// lower. It returns the layer's diff id, which must be want unless that is nil.
-func (d *Draft) unpack(ctx context.Context, blob io.Reader, below []v1.Hash, lower []string, want *v1.Hash, limit int64) (v1.Hash, error) {
-	plain, _, err := decompress(blob)
-	if err != nil {
-		return v1.Hash{}, err
-	}
-	defer plain.Close()
-	sum := sha256.New()
-	dir, err := d.unpackPlain(ctx, io.TeeReader(plain, sum), lower, limit)
-	if err != nil {
-		return v1.Hash{}, err
-	}
-	id := digestOf(sum)
-	if want != nil && id != *want {
-		return id, api.Errorf(api.Invalid, "its content has the digest %s, and should have %s", id, want).WithHint("Fetch or save the image again.")
-	}
-	return id, d.keepLayer(dir, below, id)
-}
-
-// unpackPlain reads an uncompressed archive to its end, and returns its new folder.
-func (d *Draft) unpackPlain(ctx context.Context, plain io.Reader, lower []string, limit int64) (string, error) {
-	dir, err := os.MkdirTemp(d.dir, "layer")
-	if err == nil {
-		err = os.Mkdir(filepath.Join(dir, filesDir), 0o755)
-	}
-	if err != nil {
-		return "", err
-	}
-	archive := readAhead(ctx, plain, limit)
-	defer archive.Close()
-	size, err := layertar.Unpack(archive, filepath.Join(dir, filesDir), lower, limit)
-	if err == nil {
-		_, err = io.Copy(io.Discard, archive) // the digest covers the padding too
-	}
-	if errors.Is(err, layertar.ErrTooLarge) {
-		err = d.store.tooLarge()
-	}
-	if err != nil {
-		return "", err
-	}
-	return dir, os.WriteFile(filepath.Join(dir, sizeFile), strconv.AppendInt(nil, size, 10), 0o600)
-}
-
-func (d *Draft) keepLayer(dir string, below []v1.Hash, id v1.Hash) error {
-	relative := layerPaths(append(below[:len(below):len(below)], id))[len(below)]
-	if d.locate(relative) != "" {
-		return nil
-	}
-	return os.Rename(dir, filepath.Join(d.dir, relative))
 }

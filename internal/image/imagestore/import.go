@@ -141,13 +141,16 @@ func (d *Draft) importSaved(ctx context.Context, archive io.Reader, tag string) 
 	if err != nil {
 		return nil, err
 	}
+	var all []*prepared
 	for _, each := range images {
-		img, err := d.Commit(ctx, each.manifest, each.names, nil)
+		img, err := d.prepare(ctx, each.manifest, each.names, nil)
 		if err != nil {
-			return digests, err
+			return nil, err
 		}
-		img.Release()
-		digests = append(digests, img.Digest)
+		all, digests = append(all, img), append(digests, img.Digest)
+	}
+	if err := d.publish(ctx, all...); err != nil {
+		return nil, err
 	}
 	return digests, nil
 }

@@ -1,0 +1,99 @@
+//go:build linux
+
+package imagestore
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/image/layertar"
+)
+
+func (d *Draft) unpackAll(ctx context.Context, manifest *v1.Manifest, diffIDs []v1.Hash, progress func(api.ImageProgress)) (total int64, err error) {
+	meter := NewMeter("Unpacking", manifest.Layers, progress)
+	var lower []string
+	for i, relative := range layerPaths(diffIDs) {
+		// Even for a layer that is unpacked already, the blob must be there for a push.
+		blob, err := d.openBlob(manifest.Layers[i].Digest)
+		if err != nil {
+			return 0, err
+		}
+		if d.locate(relative) == "" {
+			_, err = d.unpack(ctx, io.TeeReader(blob, meter), diffIDs[:i], lower, &diffIDs[i], d.store.MaxBytes-total)
+		} else {
+			meter.Add(manifest.Layers[i].Size)
+		}
+		if blob.Close(); err != nil {
+			return 0, fmt.Errorf("layer %d of %d: %w", i+1, len(diffIDs), err)
+		}
+		dir := d.locate(relative)
+		text, err := os.ReadFile(filepath.Join(dir, sizeFile))
+		if err != nil {
+			return 0, err
+		}
+		size, _ := strconv.ParseInt(string(text), 10, 64)
+		total, lower = total+size, append([]string{filepath.Join(dir, filesDir)}, lower...)
+	}
+	return total, nil
+}
+
+// unpack adds the layer in blob, over the ones with the ids below and the folders
+// lower. It returns the layer's diff id, which must be want unless that is nil.
+func (d *Draft) unpack(ctx context.Context, blob io.Reader, below []v1.Hash, lower []string, want *v1.Hash, limit int64) (v1.Hash, error) {
+	plain, _, err := decompress(blob)
+	if err != nil {
+		return v1.Hash{}, err
+	}
+	defer plain.Close()
+	sum := sha256.New()
+	dir, err := d.unpackPlain(ctx, io.TeeReader(plain, sum), lower, limit)
+	if err != nil {
+		return v1.Hash{}, err
+	}
+	id := digestOf(sum)
+	if want != nil && id != *want {
+		return id, api.Errorf(api.Invalid, "its content has the digest %s, and should have %s", id, want).WithHint("Fetch or save the image again.")
+	}
+	return id, d.keepLayer(dir, below, id)
+}
+
+// unpackPlain reads an uncompressed archive to its end, and returns its new folder.
+func (d *Draft) unpackPlain(ctx context.Context, plain io.Reader, lower []string, limit int64) (string, error) {
+	dir, err := os.MkdirTemp(d.dir, "layer")
+	if err == nil {
+		err = os.Mkdir(filepath.Join(dir, filesDir), 0o755)
+	}
+	if err != nil {
+		return "", err
+	}
+	archive := readAhead(ctx, plain, limit)
+	defer archive.Close()
+	size, err := layertar.Unpack(archive, filepath.Join(dir, filesDir), lower, limit)
+	if err == nil {
+		_, err = io.Copy(io.Discard, archive) // the digest covers the padding too
+	}
+	if errors.Is(err, layertar.ErrTooLarge) {
+		err = d.store.tooLarge()
+	}
+	if err != nil {
+		return "", err
+	}
+	return dir, os.WriteFile(filepath.Join(dir, sizeFile), strconv.AppendInt(nil, size, 10), 0o600)
+}
+
+func (d *Draft) keepLayer(dir string, below []v1.Hash, id v1.Hash) error {
+	relative := layerPaths(append(below[:len(below):len(below)], id))[len(below)]
+	if d.locate(relative) != "" {
+		return nil
+	}
+	return os.Rename(dir, filepath.Join(d.dir, relative))
+}

@@ -1,0 +1,53 @@
+//go:build linux
+
+package imagestore
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/image/imagetest"
+)
+
+// oneLayer is an image whose configuration lists the layer claimed, and which has the blob.
+type oneLayer struct{ claimed, blob []byte }
+
+func honest(layer []byte) oneLayer { return oneLayer{layer, layer} }
+
+func savedFiles(t *testing.T, images ...oneLayer) (files entries) {
+	t.Helper()
+	var list []dockerEntry
+	for i, img := range images {
+		name := fmt.Sprint("blobs/", i)
+		config := fmt.Sprintf(`{"rootfs":{"type":"layers","diff_ids":["sha256:%x"]}}`, sha256.Sum256(img.claimed))
+		files = append(files, file(name, string(img.blob)), file(name+".json", config))
+		list = append(list, dockerEntry{name + ".json", []string{fmt.Sprint("app:", i)}, []string{name}})
+	}
+	text, err := json.Marshal(list)
+	must(t, err)
+	return append(files, file("manifest.json", string(text)))
+}
+
+func importFiles(t *testing.T, s *Store, files entries) error {
+	t.Helper()
+	_, err := s.Import(t.Context(), bytes.NewReader(imagetest.Tar(t, files...)), "")
+	return err
+}
+
+func TestAnArchivesImagesAppearTogetherOrNotAtAll(t *testing.T) {
+	s, good := newStore(t), honest(imagetest.Tar(t, file("a", "a")))
+	err := importFiles(t, s, savedFiles(t, good, honest(imagetest.Tar(t, file("../b", "")))))
+	if !api.IsKind(err, api.Invalid) || !strings.Contains(err.Error(), "leads out") {
+		t.Fatalf("got %v", err)
+	}
+	wantEmpty(t, s)
+	must(t, importFiles(t, s, savedFiles(t, good, honest(imagetest.Tar(t, file("b", ""))))))
+	if !s.Has("app:0") || !s.Has("app:1") {
+		t.Fatalf("the store has %v", s.index)
+	}
+}
