@@ -47,6 +47,9 @@ type Draft struct {
 	mu     sync.Mutex
 	pinned []string
 	packed int64
+
+	// unpacked counts the new layers of all the draft's images, which share one limit.
+	unpacked int64
 }
 
 // Begin starts a draft.
@@ -160,9 +163,13 @@ func (d *Draft) readJSON(digest v1.Hash) ([]byte, error) {
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, MaxJSONBytes+1))
 	if len(data) > MaxJSONBytes {
-		return nil, api.Errorf(api.Invalid, "the image's description %s is larger than 8 MiB", digest)
+		return nil, errLargeDescription()
 	}
 	return data, err
+}
+
+func errLargeDescription() error {
+	return api.Errorf(api.Invalid, "the image's manifest, index or configuration is larger than 8 MiB")
 }
 
 func (d *Draft) openBlob(digest v1.Hash) (*os.File, error) {
@@ -175,14 +182,18 @@ func (d *Draft) openBlob(digest v1.Hash) (*os.File, error) {
 
 // ParseManifest reads a manifest, and refuses one that is not of an image that could be stored.
 func ParseManifest(raw []byte) (*v1.Manifest, error) {
+	if len(raw) > MaxJSONBytes {
+		return nil, errLargeDescription()
+	}
 	manifest, err := v1.ParseManifest(bytes.NewReader(raw))
 	switch {
 	case err != nil:
 		return nil, api.Errorf(api.Invalid, "the image's manifest is damaged: %w", err)
 	case !manifest.Config.MediaType.IsConfig():
 		return nil, api.Errorf(api.Unsupported, "it is not a container image, but %.100q", manifest.Config.MediaType)
-	case len(manifest.Layers) > MaxLayers:
-		return nil, api.Errorf(api.Exhausted, "the image has %d layers, and the limit is %d", len(manifest.Layers), MaxLayers)
+	}
+	if err := checkLayerCount(len(manifest.Layers)); err != nil {
+		return nil, err
 	}
 	for _, blob := range append([]v1.Descriptor{manifest.Config}, manifest.Layers...) {
 		if blob.Digest.Algorithm != "sha256" || blob.Size < 0 {
@@ -190,6 +201,13 @@ func ParseManifest(raw []byte) (*v1.Manifest, error) {
 		}
 	}
 	return manifest, nil
+}
+
+func checkLayerCount(count int) error {
+	if count > MaxLayers {
+		return api.Errorf(api.Exhausted, "the image has %d layers, and the limit is %d", count, MaxLayers)
+	}
+	return nil
 }
 
 // Config reads the configuration that a manifest names, and refuses an image that cannot run here.
@@ -230,14 +248,15 @@ func (d *Draft) Commit(ctx context.Context, rawManifest []byte, names []string, 
 	if err != nil {
 		return nil, err
 	}
-	return d.store.Get(img.Digest)
+	return d.store.Get(img.digest)
 }
 
 // prepared is an image whose files are all in the draft or the store.
 type prepared struct {
-	*Image
-	size  int64
-	names []string
+	digest string
+	files  []string
+	size   int64
+	names  []string
 }
 
 func (d *Draft) prepare(ctx context.Context, rawManifest []byte, names []string, progress func(api.ImageProgress)) (*prepared, error) {
@@ -264,7 +283,8 @@ func (d *Draft) prepare(ctx context.Context, rawManifest []byte, names []string,
 		}
 	}
 	d.locate(blobPath(own.Digest)) // which keeps a nameless image from Prune until the draft is closed
-	return &prepared{&Image{Digest: own.Digest.String(), Manifest: manifest, Config: config}, size, normal}, nil
+	img := &Image{Digest: own.Digest.String(), Manifest: manifest, Config: config}
+	return &prepared{img.Digest, img.files(), size, normal}, nil
 }
 
 func syncFileSystem(dir string) error {
@@ -285,7 +305,7 @@ func (d *Draft) publish(ctx context.Context, images ...*prepared) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, img := range images {
-		for _, file := range img.files() {
+		for _, file := range img.files {
 			err := unix.Renameat2(unix.AT_FDCWD, filepath.Join(d.dir, file), unix.AT_FDCWD, s.path(file), unix.RENAME_NOREPLACE)
 			if err != nil && !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENOENT) {
 				return fmt.Errorf("storing %s: %w", file, err)
@@ -297,11 +317,11 @@ func (d *Draft) publish(ctx context.Context, images ...*prepared) error {
 	}
 	return s.change(func(next *index) {
 		for _, img := range images {
-			if _, known := next.Images[img.Digest]; !known {
-				next.Images[img.Digest] = record{AddedAt: time.Now().UTC(), SizeBytes: img.size, Step: d.step}
+			if _, known := next.Images[img.digest]; !known {
+				next.Images[img.digest] = record{AddedAt: time.Now().UTC(), SizeBytes: img.size, Step: d.step}
 			}
 			for _, name := range img.names {
-				next.Names[name] = img.Digest
+				next.Names[name] = img.digest
 			}
 		}
 	})

@@ -75,6 +75,7 @@ func (d *Draft) unpackPlain(ctx context.Context, plain io.Reader, lower []string
 	if err != nil {
 		return "", err
 	}
+	limit = min(limit, d.store.MaxBytes-d.unpacked)
 	archive := readAhead(ctx, plain, limit)
 	defer archive.Close()
 	size, err := layertar.Unpack(archive, filepath.Join(dir, filesDir), lower, limit)
@@ -87,6 +88,7 @@ func (d *Draft) unpackPlain(ctx context.Context, plain io.Reader, lower []string
 	if err != nil {
 		return "", err
 	}
+	d.unpacked += size
 	return dir, os.WriteFile(filepath.Join(dir, sizeFile), strconv.AppendInt(nil, size, 10), 0o600)
 }
 

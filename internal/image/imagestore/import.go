@@ -24,6 +24,8 @@ const (
 	// peekBytes is enough to find an archive's first name, even behind a block of zstd.
 	peekBytes        = 256 << 10
 	maxArchiveFiles  = 20_000
+	maxArchiveImages = 1000
+	maxNameBytes     = 1024
 	maxIndexDepth    = 4
 	nameAnnotation   = "io.containerd.image.name"
 	ociRefAnnotation = "org.opencontainers.image.ref.name"
@@ -118,6 +120,23 @@ type saved struct {
 	*Draft
 	files map[string]v1.Descriptor
 	links map[string]string
+	// described counts the JSON that has been read, since many entries can name one large blob.
+	described int
+}
+
+// admit bounds the memory that an archive's images take before any is unpacked.
+func (s *saved) admit(size int) error {
+	if s.described += size; s.described > 4*MaxJSONBytes {
+		return api.Errorf(api.Exhausted, "the archive's manifests are larger than 32 MiB").WithHint("Save fewer images at a time.")
+	}
+	return nil
+}
+
+func checkImageCount(count int) error {
+	if count > maxArchiveImages {
+		return api.Errorf(api.Exhausted, "the archive lists more than %d images", maxArchiveImages).WithHint("Save fewer at a time.")
+	}
+	return nil
 }
 
 type savedImage struct {
@@ -147,7 +166,7 @@ func (d *Draft) importSaved(ctx context.Context, archive io.Reader, tag string) 
 		if err != nil {
 			return nil, err
 		}
-		all, digests = append(all, img), append(digests, img.Digest)
+		all, digests = append(all, img), append(digests, img.digest)
 	}
 	if err := d.publish(ctx, all...); err != nil {
 		return nil, err
@@ -191,6 +210,9 @@ func (s *saved) read(archive io.Reader) error {
 		header, err := reader.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
+		}
+		if err == nil && max(len(header.Name), len(header.Linkname)) > maxNameBytes {
+			return api.Errorf(api.Exhausted, "the archive has a name of more than %d bytes", maxNameBytes)
 		}
 		if err == nil {
 			switch name := archiveName(header.Name); header.Typeflag {
@@ -250,7 +272,13 @@ func (s *saved) dockerImages() (images []savedImage, err error) {
 	if err := s.decode("manifest.json", &entries); err != nil {
 		return nil, err
 	}
+	if err := checkImageCount(len(entries)); err != nil {
+		return nil, err
+	}
 	for _, entry := range entries {
+		if err := checkLayerCount(len(entry.Layers)); err != nil {
+			return nil, err
+		}
 		manifest := &v1.Manifest{Layers: make([]v1.Descriptor, len(entry.Layers))}
 		manifest.Config, err = s.file(entry.Config)
 		for i := 0; err == nil && i < len(entry.Layers); i++ {
@@ -260,7 +288,7 @@ func (s *saved) dockerImages() (images []savedImage, err error) {
 			return nil, err
 		}
 		raw, err := json.Marshal(asOCI(manifest))
-		if err != nil {
+		if err := errors.Join(err, s.admit(len(raw))); err != nil {
 			return nil, err
 		}
 		images = append(images, savedImage{raw, entry.RepoTags})
@@ -291,12 +319,18 @@ func (s *saved) ociImages() (images []savedImage, err error) {
 	if err := s.decode("index.json", &top); err != nil {
 		return nil, err
 	}
+	if err := checkImageCount(len(top.Manifests)); err != nil {
+		return nil, err
+	}
 	for _, entry := range top.Manifests {
 		// Signatures and attestations are listed like images.
 		if !Runs(entry.Platform) || entry.Annotations["io.containerd.manifest.subject"] != "" {
 			continue
 		}
-		raw, err := ChooseManifest(entry, func(blob v1.Descriptor) ([]byte, error) { return s.readJSON(blob.Digest) })
+		raw, err := ChooseManifest(entry, func(blob v1.Descriptor) ([]byte, error) {
+			raw, err := s.readJSON(blob.Digest)
+			return raw, errors.Join(err, s.admit(len(raw)))
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -321,6 +355,9 @@ func ChooseManifest(start v1.Descriptor, fetch func(v1.Descriptor) ([]byte, erro
 		raw, err := fetch(start)
 		if err != nil || !start.MediaType.IsIndex() {
 			return raw, err
+		}
+		if len(raw) > MaxJSONBytes {
+			return nil, errLargeDescription()
 		}
 		list, err := v1.ParseIndexManifest(bytes.NewReader(raw))
 		if err != nil {

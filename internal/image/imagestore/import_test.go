@@ -51,3 +51,30 @@ func TestAnArchivesImagesAppearTogetherOrNotAtAll(t *testing.T) {
 		t.Fatalf("the store has %v", s.index)
 	}
 }
+
+func TestAnArchiveCannotMultiplyItsLimits(t *testing.T) {
+	s := newStore(t)
+	// Each of these names counts 4 KiB, so a layer takes 9 MiB of the 16.
+	large := func(name string) oneLayer {
+		files := entries{file(name, "")}
+		for range 2300 {
+			files = append(files, dir("."))
+		}
+		return honest(imagetest.Tar(t, files...))
+	}
+	padding := strings.Repeat(" ", 1<<20)
+	entry := fmt.Sprintf(`{"digest":"sha256:%x"},`, sha256.Sum256([]byte(padding)))
+	for want, files := range map[string]entries{
+		"larger than the limit": savedFiles(t, large("a"), large("b")),
+		"a name of more than":   {file("blobs/a", ""), file(strings.Repeat("n", 2000), "")},
+		"more than 1000 images": {file("manifest.json", "["+strings.Repeat("{},", 1000)+"{}]")},
+		"501 layers":            {file("manifest.json", `[{"Layers":[`+strings.Repeat(`"a",`, 500)+`"a"]}]`)},
+		"larger than 32 MiB":    {file("blobs/a", padding), file("index.json", `{"manifests":[`+strings.Repeat(entry, 40)+"{}]}")},
+	} {
+		if err := importFiles(t, s, files); !api.IsKind(err, api.Exhausted) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", want, err)
+		}
+		wantEmpty(t, s)
+	}
+	must(t, importFiles(t, s, savedFiles(t, large("a"))))
+}
