@@ -97,6 +97,7 @@ func (d *Draft) commitNew(ctx context.Context, config *v1.ConfigFile, layers []v
 	if raw, err = json.Marshal(asOCI(&v1.Manifest{Config: blob, Layers: layers})); err != nil {
 		return nil, err
 	}
+	d.made = true
 	return d.Commit(ctx, raw, names, nil)
 }
 

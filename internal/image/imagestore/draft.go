@@ -43,6 +43,8 @@ type Draft struct {
 	store *Store
 	dir   string // laid out like the store
 	step  bool
+	// made says that each layer was written here or is a stored image's, so none needs a check.
+	made bool
 
 	mu     sync.Mutex
 	pinned []string
@@ -272,7 +274,7 @@ func (d *Draft) prepare(ctx context.Context, rawManifest []byte, names []string,
 	if err != nil {
 		return nil, err
 	}
-	size, err := d.unpackAll(ctx, manifest, config.RootFS.DiffIDs, progress)
+	size, err := d.unpackAll(ctx, manifest, config.RootFS.DiffIDs, d.made || d.store.Has(own.Digest.String()), progress)
 	if err != nil {
 		return nil, err
 	}

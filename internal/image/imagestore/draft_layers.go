@@ -18,7 +18,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/image/layertar"
 )
 
-func (d *Draft) unpackAll(ctx context.Context, manifest *v1.Manifest, diffIDs []v1.Hash, progress func(api.ImageProgress)) (total int64, err error) {
+func (d *Draft) unpackAll(ctx context.Context, manifest *v1.Manifest, diffIDs []v1.Hash, checked bool, progress func(api.ImageProgress)) (total int64, err error) {
 	meter := NewMeter("Unpacking", manifest.Layers, progress)
 	var lower []string
 	for i, relative := range layerPaths(diffIDs) {
@@ -29,8 +29,10 @@ func (d *Draft) unpackAll(ctx context.Context, manifest *v1.Manifest, diffIDs []
 		}
 		if d.locate(relative) == "" {
 			_, err = d.unpack(ctx, io.TeeReader(blob, meter), diffIDs[:i], lower, &diffIDs[i], d.store.MaxBytes-total)
-		} else {
+		} else if checked || manifest.Layers[i].Digest == diffIDs[i] {
 			meter.Add(manifest.Layers[i].Size)
+		} else {
+			err = d.verify(ctx, io.TeeReader(blob, meter), diffIDs[i])
 		}
 		if blob.Close(); err != nil {
 			return 0, fmt.Errorf("layer %d of %d: %w", i+1, len(diffIDs), err)
@@ -61,9 +63,34 @@ func (d *Draft) unpack(ctx context.Context, blob io.Reader, below []v1.Hash, low
 	}
 	id := digestOf(sum)
 	if want != nil && id != *want {
-		return id, api.Errorf(api.Invalid, "its content has the digest %s, and should have %s", id, want).WithHint("Fetch or save the image again.")
+		return id, wrongContent(id, *want)
 	}
 	return id, d.keepLayer(dir, below, id)
+}
+
+func wrongContent(got, want v1.Hash) error {
+	return api.Errorf(api.Invalid, "its content has the digest %s, and should have %s", got, want).WithHint("Fetch or save the image again.")
+}
+
+// verify checks a blob whose layer is unpacked already. Otherwise an image could run
+// as one thing here and be pushed as another, and so could builds that share its cache.
+func (d *Draft) verify(ctx context.Context, blob io.Reader, want v1.Hash) error {
+	plain, _, err := decompress(blob)
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	archive, sum := readAhead(ctx, plain, d.store.MaxBytes), sha256.New()
+	defer archive.Close()
+	switch _, err := io.Copy(sum, archive); {
+	case errors.Is(err, layertar.ErrTooLarge):
+		return d.store.tooLarge()
+	case err != nil:
+		return err
+	case digestOf(sum) != want:
+		return wrongContent(digestOf(sum), want)
+	}
+	return nil
 }
 
 // unpackPlain reads an uncompressed archive to its end, and returns its new folder.

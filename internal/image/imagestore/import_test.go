@@ -78,3 +78,18 @@ func TestAnArchiveCannotMultiplyItsLimits(t *testing.T) {
 	}
 	must(t, importFiles(t, s, savedFiles(t, large("a"))))
 }
+
+func TestAnImageCannotClaimAnothersLayer(t *testing.T) {
+	s := newStore(t)
+	imported(t, s, "first", entries{file("a", "a")})
+	layer := imagetest.Tar(t, file("a", "a"))
+	if err := importFiles(t, s, savedFiles(t, oneLayer{layer, imagetest.Tar(t, file("a", "other"))})); !api.IsKind(err, api.Invalid) {
+		t.Fatalf("got %v", err)
+	}
+	packed, err := imagetest.Layer(t, true, file("a", "a")).Compressed()
+	must(t, err)
+	var blob bytes.Buffer
+	_, err = blob.ReadFrom(packed)
+	must(t, err)
+	must(t, importFiles(t, s, savedFiles(t, oneLayer{layer, blob.Bytes()})))
+}
