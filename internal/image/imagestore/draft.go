@@ -132,7 +132,13 @@ func (w *blobWriter) Write(data []byte) (int, error) {
 	if err := w.draft.charge(int64(len(data))); err != nil {
 		return 0, err
 	}
-	w.hash.Write(data)
+	if len(data) < chunkSize/8 {
+		w.hash.Write(data)
+	} else {
+		var hashing sync.WaitGroup
+		hashing.Go(func() { w.hash.Write(data) })
+		defer hashing.Wait()
+	}
 	n, err := w.file.Write(data)
 	// The disk starts now on what Commit will wait for.
 	if w.size-w.flushed > 8<<20 {

@@ -27,12 +27,20 @@ func (d *Draft) unpackAll(ctx context.Context, manifest *v1.Manifest, diffIDs []
 		if err != nil {
 			return 0, err
 		}
-		if d.locate(relative) == "" {
-			_, err = d.unpack(ctx, io.TeeReader(blob, meter), diffIDs[:i], lower, &diffIDs[i], d.store.MaxBytes-total)
-		} else if checked || manifest.Layers[i].Digest == diffIDs[i] {
+		// An uncompressed blob, as in `docker save`, was hashed when it was stored.
+		content, isPlain := io.TeeReader(blob, meter), manifest.Layers[i].Digest == diffIDs[i]
+		switch isNew := d.locate(relative) == ""; {
+		case isNew && isPlain:
+			var dir string
+			if dir, err = d.unpackPlain(ctx, content, lower, d.store.MaxBytes-total); err == nil {
+				err = d.keepLayer(dir, diffIDs[:i], diffIDs[i])
+			}
+		case isNew:
+			_, err = d.unpack(ctx, content, diffIDs[:i], lower, &diffIDs[i], d.store.MaxBytes-total)
+		case checked || isPlain:
 			meter.Add(manifest.Layers[i].Size)
-		} else {
-			err = d.verify(ctx, io.TeeReader(blob, meter), diffIDs[i])
+		default:
+			err = d.verify(ctx, content, diffIDs[i])
 		}
 		if blob.Close(); err != nil {
 			return 0, fmt.Errorf("layer %d of %d: %w", i+1, len(diffIDs), err)
