@@ -6,14 +6,17 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/paddock-sandbox/paddock/api"
 )
 
 // cachePrefix begins the name of each volume that holds a cache mount.
 const cachePrefix = "build-cache-"
+
+// cacheName tells those from a user's own volumes, such as build-cache-npm.
+var cacheName = regexp.MustCompile("^" + cachePrefix + "[0-9a-f]{16}$")
 
 // takeCaches makes the volumes if need be, and keeps other builds from them until unlock.
 func (b *Builder) takeCaches(ctx context.Context, volumes []api.VolumeMount) (unlock func(), err error) {
@@ -59,7 +62,7 @@ func (b *Builder) Prune(result *api.PruneResult) error {
 	volumes, err := b.sandboxes.Volumes.List()
 	freed := api.PrunedKind{Kind: "cache_mounts"}
 	for _, volume := range volumes {
-		if !strings.HasPrefix(volume.Name, cachePrefix) || len(volume.UsedBy) > 0 {
+		if !cacheName.MatchString(volume.Name) || len(volume.UsedBy) > 0 {
 			continue
 		}
 		lock := b.cacheLock(volume.Name)
