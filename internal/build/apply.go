@@ -13,7 +13,6 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
-	"github.com/moby/buildkit/frontend/dockerfile/shell"
 
 	"github.com/paddock-sandbox/paddock/api"
 )
@@ -45,7 +44,7 @@ func (r *run) apply(ctx context.Context, s *state, next step) error {
 			}
 		}
 	case *instructions.ExposeCommand:
-		return s.expose(shell.NewLex(r.escape), c.Ports)
+		return s.expose(r.program, c.Ports)
 	default:
 		s.configure(c)
 	}
@@ -56,7 +55,7 @@ func (r *run) apply(ctx context.Context, s *state, next step) error {
 func (r *run) expand(s *state, next step) error {
 	words := r.expander(s.scope())
 	if next.expandText {
-		words = textExpander(s.scope())
+		words = r.textExpander(s.scope())
 	} else if _, isArg := next.command.(*instructions.ArgCommand); isArg || next.literal {
 		return nil
 	}
@@ -66,7 +65,7 @@ func (r *run) expand(s *state, next step) error {
 		}
 	}
 	if c, ok := next.command.(instructions.SupportsSingleWordExpansionRaw); ok {
-		return c.ExpandRaw(textExpander(s.scope()))
+		return c.ExpandRaw(r.textExpander(s.scope()))
 	}
 	return nil
 }
@@ -118,10 +117,10 @@ func (s *state) commandLine(line instructions.ShellDependantCmdLine) []string {
 	return append(slices.Clone(program), strings.Join(line.CmdLine, " "))
 }
 
-func (s *state) expose(lexer *shell.Lex, ports []string) error {
-	words, err := lexer.ProcessWords(strings.Join(ports, " "), s.scope())
+func (s *state) expose(p *program, ports []string) error {
+	words, err := p.expandWords(strings.Join(ports, " "), s.scope())
 	if err != nil {
-		return api.Errorf(api.Invalid, "%w", err)
+		return err
 	}
 	for _, word := range words {
 		// Docker takes HOST:PORT, and ignores the first part.

@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
+	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/layer"
@@ -67,11 +68,13 @@ func (c *copier) unpackArchive(packed io.Reader, dest string) error {
 		return errNoArchive
 	}
 	defer plain.Close()
-	archive := tar.NewReader(plain)
+	archive := tar.NewReader(io.TeeReader(plain, c.expanded))
 	for first := true; ; first = false {
 		h, err := archive.Next()
 		switch {
 		case errors.Is(err, tar.ErrInsecurePath), err == nil:
+		case api.IsKind(err, api.Exhausted):
+			return err
 		case first:
 			return errNoArchive
 		case errors.Is(err, io.EOF):
@@ -86,6 +89,9 @@ func (c *copier) unpackArchive(packed io.Reader, dest string) error {
 }
 
 func (c *copier) unpackEntry(found *tar.Header, content io.Reader, dest string) error {
+	if max(len(found.Name), len(found.Linkname)) > unix.PathMax {
+		return api.Errorf(api.Invalid, "its entry %.200q has too long a name or link", found.Name)
+	}
 	h := &tar.Header{Typeflag: found.Typeflag, Mode: found.Mode & 0o7777, Uid: found.Uid, Gid: found.Gid, ModTime: found.ModTime}
 	for key, value := range found.PAXRecords {
 		if strings.HasPrefix(key, "SCHILY.xattr.") {

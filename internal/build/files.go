@@ -27,7 +27,7 @@ func (r *run) write(ctx context.Context, s *state, out io.Writer, timeless bool,
 	}
 	defer below.Close()
 	w := newWriter(below, &boundedWriter{ctx, out, r.images.MaxBytes})
-	w.timeless = timeless
+	w.timeless, w.expanded = timeless, &boundedWriter{ctx, io.Discard, r.images.MaxBytes}
 	if err := entries(w); err != nil {
 		return err
 	}

@@ -35,6 +35,8 @@ type program struct {
 	globals  variables
 	stages   []*stage
 	target   *stage
+	// expanded counts the text that has had variables filled in.
+	expanded int
 }
 
 // stage is a FROM and the steps after it.
@@ -206,28 +208,6 @@ func (p *program) declare(args *variables, arg instructions.KeyValuePairOptional
 		args.set(arg.Key, value)
 	}
 	return err
-}
-
-// expander takes quotes away and fills variables in, as Docker does for a word.
-func (p *program) expander(scope variables) instructions.SingleWordExpander {
-	return expandWith(shell.NewLex(p.escape), scope)
-}
-
-// textExpander is expander for a here-document, in which quotes mean nothing.
-func textExpander(scope variables) instructions.SingleWordExpander {
-	lexer := shell.NewLex('\\')
-	lexer.SkipProcessQuotes = true
-	return expandWith(lexer, scope)
-}
-
-func expandWith(lexer *shell.Lex, scope variables) instructions.SingleWordExpander {
-	return func(word string) (string, error) {
-		word, _, err := lexer.ProcessWord(word, scope)
-		if err != nil {
-			return "", api.Errorf(api.Invalid, "%w", err)
-		}
-		return word, nil
-	}
 }
 
 // addStage is given the stages that are still to come, this one first.

@@ -16,7 +16,11 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/layer"
 )
 
-const maxDatabaseBytes = 4 << 20
+const (
+	maxDatabaseBytes = 4 << 20
+	// maxMatches ends a pattern that goes round and round through links.
+	maxMatches = 100_000
+)
 
 // tree is a stage's files, or a context. No path or link leads out of it.
 type tree struct {
@@ -45,6 +49,9 @@ func (t tree) glob(pattern string) ([]string, error) {
 			}
 			for _, name := range names {
 				next = append(next, path.Join(folder, name))
+			}
+			if len(next) > maxMatches {
+				return nil, api.Errorf(api.Exhausted, "%.200q matches more than %d names", pattern, maxMatches).WithHint("Copy their folder.")
 			}
 		}
 		matches = next

@@ -20,6 +20,9 @@ import (
 const (
 	whiteoutPrefix = ".wh."
 	opaqueMarker   = ".wh..wh..opq"
+	// A writer keeps each entry's header, and an archive can hold millions in a few kilobytes.
+	maxHeaderBytes = 512 << 20
+	headerCost     = 320
 )
 
 // writer writes the archive of a layer that will lie on a tree. Its entries have
@@ -29,6 +32,9 @@ type writer struct {
 	out   *tar.Writer
 	// timeless leaves out all times, for an archive that is only hashed.
 	timeless bool
+	// expanded is given all that archives hold, even what is left out, and bounds it.
+	expanded io.Writer
+	room     int // for headers
 	// written holds the header of each path so far.
 	written map[string]*tar.Header
 	// fresh holds the folders in which the tree below has nothing.
@@ -37,7 +43,7 @@ type writer struct {
 }
 
 func newWriter(below tree, out io.Writer) *writer {
-	return &writer{below: below, out: tar.NewWriter(out), written: map[string]*tar.Header{}, fresh: map[string]bool{}}
+	return &writer{below: below, out: tar.NewWriter(out), written: map[string]*tar.Header{}, fresh: map[string]bool{}, room: maxHeaderBytes}
 }
 
 // headerOf describes a file, folder or link, but for its name.
@@ -132,6 +138,9 @@ func (w *writer) add(real string, h *tar.Header, content io.Reader) error {
 	if strings.HasPrefix(path.Base(real), whiteoutPrefix) {
 		return api.Errorf(api.Unsupported, "an image cannot hold %.200q: there, such a name deletes a file", real).WithHint("Rename it.")
 	}
+	if err := w.pay(h, real); err != nil {
+		return err
+	}
 	old, err := w.lookup(real)
 	isFolder, wasFolder := h.Typeflag == tar.TypeDir, old != nil && old.Typeflag == tar.TypeDir
 	switch {
@@ -156,6 +165,17 @@ func (w *writer) add(real string, h *tar.Header, content io.Reader) error {
 	}
 	_, err = io.CopyBuffer(w.out, io.LimitReader(content, h.Size), w.buffer)
 	return err
+}
+
+func (w *writer) pay(h *tar.Header, name string) error {
+	w.room -= headerCost + len(name) + len(h.Linkname)
+	for key, value := range h.PAXRecords {
+		w.room -= headerCost + len(key) + len(value)
+	}
+	if w.room < 0 {
+		return api.Errorf(api.Exhausted, "there are too many files for one step").WithHint("Copy them in several, or unpack them in a RUN.")
+	}
+	return nil
 }
 
 // addText writes a file, and the folders above it.
