@@ -167,7 +167,7 @@ func debianMirror(t *testing.T) string {
 func TestDebianIsMadeFromAptOnFirstUse(t *testing.T) {
 	e := NewOrdinary(t)
 	e.Environ = append(e.Environ, debianMirror(t), "PADDOCK_BASE_FROM=apt")
-	e.Lab().Registry(registryHost)
+	e.Lab()
 	create := e.Command("create", "--name", "box", "--image", "base-minimal")
 	create.Timeout = 4 * patience
 	create.Run().WantStatus(0)
@@ -178,15 +178,24 @@ func TestDebianIsMadeFromAptOnFirstUse(t *testing.T) {
 	}
 
 	checkAptList(e, "base-minimal")
+}
 
-	// The same recipe, from a registry's Debian.
-	debian := registryHost + "/private/debian:1"
+// Busybox takes Debian's place here, since storing a second Debian is slow and shows nothing more.
+func TestABuiltInImageCanStartFromARegistrys(t *testing.T) {
+	e := NewOrdinary(t)
+	source := registryHost + "/private/debian:1"
+	e.Environ = append(e.Environ, "PADDOCK_BASE_FROM="+source)
+	e.Lab().Registry(registryHost)
 	e.logIn()
-	e.Must("image", "push", "base-minimal", debian)
-	e.Must("daemon", "stop")
-	e.Environ = append(e.Environ, "PADDOCK_BASE_FROM="+debian)
-	if again := strings.TrimSpace(e.Must("image", "pull", "base-minimal")); again == e.Inspect("box").ImageDigest {
-		t.Fatal("it was not made anew")
+	program := func(name, script string) imagetest.Entry {
+		return imagetest.File("usr/bin/"+name, "#!/bin/sh\n"+script).With(0o755, 0)
 	}
-	e.Run("run", "--image", "base-minimal", "--", "sudo", "id", "-u").WantStatus(0).WantStdout("0\n")
+	root := append(imagetest.Busybox(t), imagetest.Dir("usr/sbin"), imagetest.Dir("etc/skel"), imagetest.Dir("etc/sudoers.d"),
+		program("bash", `exec sh "$@"`), program("apt-get", `echo "$*" >> /asked`))
+	e.WriteFile("root.tar", string(imagetest.Tar(t, root...)))
+	e.Must("image", "import", "root.tar", "-t", source)
+	e.Must("image", "push", source)
+	e.Must("image", "rm", source)
+	e.Must("image", "pull", "base-minimal")
+	e.inImage("base-minimal", "whoami; sed 's/ -.* / /' /asked").WantStatus(0).WantStdout("user\nupdate\ninstall sudo\n")
 }
