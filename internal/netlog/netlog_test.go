@@ -126,3 +126,13 @@ func BenchmarkRecordAndSummarize(b *testing.B) {
 		b.Fatal(err)
 	}
 }
+
+func TestOnlyLookupsOfAddressesAskForARule(t *testing.T) {
+	s := summary{places: map[api.NetBlocked]int{}, reached: map[string]bool{}}
+	for host, kind := range map[string]string{"a.example": "A", "_http._tcp.mirror.example": "SRV"} {
+		s.add(api.NetEvent{Kind: api.NetLookup, Host: host, Protocol: kind, Verdict: api.NetDeny, Reason: "no rule allows this name"})
+	}
+	if got := s.result(); len(got.Blocked) != 1 || len(got.Missing) != 1 || got.Missing[0] != "a.example" {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -58,6 +58,9 @@ func (s *summary) addBlocked(e api.NetEvent) {
 	if e.Kind == api.NetLookup && strings.HasSuffix(strings.TrimSuffix(e.Host, "."), ".arpa") {
 		return // programs ask for the names of addresses, and do without
 	}
+	if e.Kind == api.NetLookup && !slices.Contains([]string{"", "A", "AAAA"}, e.Protocol) {
+		return // no rule would get it a record, as when apt asks for SRV
+	}
 	key := api.NetBlocked{Host: e.Host, Port: e.Port, Method: e.Method, Rule: e.Rule, Reason: e.Reason}
 	path := e.Path
 	if strings.HasSuffix(path, cutMark) {
