@@ -29,19 +29,15 @@ type pacedBody struct {
 }
 
 func boundBody(w http.ResponseWriter, r *http.Request, apiPatience time.Duration) *http.Request {
-	if forSandbox(r) {
-		return pace(w, r, sandboxPatience, 1)
-	}
-	return pace(w, r, apiPatience, apiStepBytes)
-}
-
-func pace(w http.ResponseWriter, r *http.Request, patience time.Duration, stepBytes int) *http.Request {
 	if r.Body == http.NoBody {
 		return r
 	}
-	body := &pacedBody{ReadCloser: r.Body, setDeadline: http.NewResponseController(w).SetReadDeadline, patience: patience, stepBytes: stepBytes}
-	// This one is for package http, which discards a body that the handler has left unread.
-	_ = body.setDeadline(time.Now().Add(patience))
+	body := &pacedBody{ReadCloser: r.Body, setDeadline: http.NewResponseController(w).SetReadDeadline, patience: apiPatience, stepBytes: apiStepBytes}
+	if forSandbox(r) {
+		body.patience, body.stepBytes = sandboxPatience, 1
+	}
+	// This one is for package http, which discards the body of a request that was refused unread.
+	_ = body.setDeadline(time.Now().Add(apiPatience))
 	paced := *r // package http goes by the type of the original's body
 	paced.Body = body
 	return &paced

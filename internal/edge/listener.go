@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -40,6 +41,9 @@ var DefaultBounds = Bounds{
 	Connections: 8192, HeaderBytes: 64 << 10, HeaderTime: 10 * time.Second, BodyTime: 30 * time.Second,
 	IdleTime: 2 * time.Minute, WriteStall: 2 * time.Minute, DrainTime: 10 * time.Second,
 }
+
+// probes are the paths of the health checks. The last is E2B's name for the first.
+var probes = []string{"/healthz", "/readyz", "/health"}
 
 // Listener is the open port. It answers health checks from the start, and holds other requests until Open.
 type Listener struct {
@@ -107,7 +111,7 @@ func (l *Listener) Open(routes http.Handler, check func(context.Context) error) 
 
 func (l *Listener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r = boundBody(w, r, l.bounds.BodyTime)
-	if !forSandbox(r) && (r.URL.Path == "/healthz" || r.URL.Path == "/readyz") {
+	if !forSandbox(r) && slices.Contains(probes, r.URL.Path) {
 		l.answerProbe(w, r)
 		return
 	}

@@ -98,6 +98,8 @@ func TestASlowBodyIsCutAndALongReplyIsNot(t *testing.T) {
 	if got := status(t, send(t, l, head+"2\r\n\r\nhi")); got != 200 {
 		t.Errorf("a whole body: status %d", got)
 	}
+	refusing := listen(t, func(b *Bounds) { b.BodyTime = brief }, nothing)
+	status(t, send(t, refusing, head+"100\r\nE2b-Sandbox-Id: x\r\n\r\n")) // fails if an unread body holds the connection
 	drip := send(t, l, head+"100\r\n\r\n")
 	go func() {
 		for range 100 {
