@@ -28,7 +28,7 @@ func TestTheSchemaSaysWhatRoutesDo(t *testing.T) {
 	}
 	for _, c := range []struct{ method, path, part, has, lacks string }{
 		{"post", "/v1/sandboxes", "requestBody", "schemas/CreateRequest", "octet"},
-		{"post", "/v1/sandboxes", "responses", "201:map[content:map[application/json:map[schema:map[$ref:#/components/schemas/Sandbox]", "200"},
+		{"post", "/v1/sandboxes", "responses", "201:map[content:map[application/json:map[schema:map[$ref:#/components/schemas/Sandbox]", "204"},
 		{"post", "/v1/sandboxes/{ref}/fork", "requestBody", "schemas/ForkRequest", "octet"},
 		{"post", "/v1/sandboxes/{ref}/fork", "responses", "201:", "200"},
 		{"delete", "/v1/sandboxes/{ref}", "parameters", "in:query name:force", "Upgrade"},
