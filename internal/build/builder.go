@@ -24,6 +24,8 @@ type Request struct {
 	// Archives holds, by their index in Steps, what Copy steps read in place of
 	// the context: a tar, which may be compressed. Its files count as root's.
 	Archives map[int]Archive
+	// CacheScope divides the cache: builds share results only within one scope.
+	CacheScope string
 }
 
 // Archive is a set of files that has been uploaded.

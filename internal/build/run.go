@@ -53,7 +53,9 @@ type state struct {
 	files  *imagestore.Image
 	config v1.Config
 	args   variables
-	ownCmd bool // this stage has had a CMD
+	// cacheScope is the request's.
+	cacheScope string
+	ownCmd     bool // this stage has had a CMD
 }
 
 func (s *state) sources() []layer.Source {
@@ -80,7 +82,7 @@ func (s *state) key(input ...any) string {
 		layers = s.files.Config.RootFS.DiffIDs
 	}
 	sum := sha256.New()
-	_ = json.NewEncoder(sum).Encode([]any{keyVersion, layers, input}) // these are plain values
+	_ = json.NewEncoder(sum).Encode([]any{keyVersion + s.cacheScope, layers, input}) // these are plain values
 	return hex.EncodeToString(sum.Sum(nil))
 }
 
@@ -234,7 +236,7 @@ func (r *run) buildStage(ctx context.Context, st *stage) (*state, error) {
 		}
 	}
 	r.job.add(api.BuildEvent{Step: api.Text(st.text)})
-	s := &state{files: base.files, config: *base.config.DeepCopy(), args: base.args}
+	s := &state{files: base.files, config: *base.config.DeepCopy(), args: base.args, cacheScope: r.request.CacheScope}
 	if _, set := variables(s.config.Env).Get("PATH"); !set {
 		s.config.Env = append(s.config.Env, "PATH="+defaultPath)
 	}

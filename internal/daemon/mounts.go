@@ -15,7 +15,7 @@ import (
 // mount puts on the TCP port all that `paddock serve` offers. ctx ends when the daemon stops.
 func (d *daemon) mount(ctx context.Context, front *edge.Server) error {
 	envd.Mount(ctx, front, d.sandboxes)
-	control, err := e2b.New(ctx, e2b.Config{Sandboxes: d.sandboxes, Teams: d.teams, Status: front.Status})
+	control, err := e2b.New(ctx, e2b.Config{Sandboxes: d.sandboxes, Teams: d.teams, Builder: d.builder, Status: front.Status})
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/build"
 	"github.com/paddock-sandbox/paddock/internal/edge"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/team"
@@ -21,6 +22,7 @@ import (
 type Config struct {
 	Sandboxes *sandbox.Manager
 	Teams     *team.Registry
+	Builder   *build.Builder
 	Status    api.ServerStatus
 }
 
@@ -36,11 +38,16 @@ type Server struct {
 	creating sync.Map
 	// making has a *making for each built-in image that is being made.
 	making sync.Map
+	// buildLogs has a *buildLog for each build of this daemon's, by its id.
+	buildLogs sync.Map
+	// uploadKey signs the URLs of uploads. Uploading is held while one is admitted.
+	uploadKey string
+	uploading sync.Mutex
 }
 
 // New loads what the teams hold. Its background work ends with ctx.
 func New(ctx context.Context, config Config) (*Server, error) {
-	s := &Server{Config: config, alive: ctx, dir: filepath.Join(config.Sandboxes.Dirs.Data, "e2b")}
+	s := &Server{Config: config, alive: ctx, uploadKey: newToken(), dir: filepath.Join(config.Sandboxes.Dirs.Data, "e2b")}
 	var err error
 	if s.catalog, err = openCatalog(s.dir); err != nil {
 		return nil, err
@@ -57,14 +64,18 @@ func New(ctx context.Context, config Config) (*Server, error) {
 // keyedRoutes are reached only with a team's key.
 func (s *Server) keyedRoutes() map[string]handler {
 	all := map[string]handler{"GET /teams": s.listTeams}
-	for _, routes := range []map[string]handler{s.sandboxRoutes(), s.templateRoutes(), s.secretRoutes(), s.volumeRoutes()} {
+	for _, routes := range []map[string]handler{s.sandboxRoutes(), s.templateRoutes(), s.buildRoutes(), s.secretRoutes(), s.volumeRoutes()} {
 		maps.Copy(all, routes)
 	}
 	return all
 }
 
 // tokenRoutes check a token or a signature of their own.
-func (s *Server) tokenRoutes() map[string]handler { return s.volumeContentRoutes() }
+func (s *Server) tokenRoutes() map[string]handler {
+	routes := s.volumeContentRoutes()
+	routes["PUT /uploads/{team}/{hash}"] = s.upload
+	return routes
+}
 
 // Routes lists the pattern of every route, for the test that keeps teams apart.
 func Routes() []string {

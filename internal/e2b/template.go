@@ -226,6 +226,7 @@ func (s *Server) free(garbage source) bool {
 		err = s.Sandboxes.RemoveSnapshot(ctx, garbage.Name)
 	} else {
 		err = s.Sandboxes.Images.Remove(garbage.Name)
+		s.Sandboxes.SweepTemplates(ctx)
 	}
 	if err == nil || api.IsKind(err, api.NotFound) {
 		return true

@@ -3,6 +3,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,7 +41,7 @@ func (c *Client) Pull(ctx context.Context, ref string, auth *api.RegistryAuth, p
 		return nil, err
 	}
 	p := &pull{ref: parsed}
-	if p.puller, err = remote.NewPuller(options(ctx, parsed, auth)...); err != nil {
+	if p.puller, err = remote.NewPuller(c.options(ctx, parsed, auth)...); err != nil {
 		return nil, err
 	}
 	if p.draft, err = c.Store.Begin(); err != nil {
@@ -54,7 +55,7 @@ func (c *Client) Pull(ctx context.Context, ref string, auth *api.RegistryAuth, p
 	if err != nil {
 		return nil, explain(ctx, "pull", parsed, err)
 	}
-	return p.draft.Commit(ctx, manifest, []string{ref}, progress)
+	return p.draft.Commit(ctx, manifest, []string{cmp.Or(c.As, ref)}, progress)
 }
 
 func (p *pull) manifest(ctx context.Context) ([]byte, error) {

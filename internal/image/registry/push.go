@@ -27,7 +27,7 @@ func (c *Client) Push(ctx context.Context, img *imagestore.Image, ref string, au
 	if err != nil {
 		return err
 	}
-	if err := remote.Write(parsed, whole, options(ctx, parsed, auth)...); err != nil {
+	if err := remote.Write(parsed, whole, c.options(ctx, parsed, auth)...); err != nil {
 		return explain(ctx, "push", parsed, err)
 	}
 	return nil

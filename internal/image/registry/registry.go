@@ -4,6 +4,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -31,6 +32,10 @@ type Client struct {
 	Store *imagestore.Store
 	// Default is the registry of names that have none, or None. If empty, it is Docker Hub.
 	Default string
+	// As, if set, is the name that a pulled image gets in place of its own.
+	As string
+	// Transport, if set, carries the requests.
+	Transport http.RoundTripper
 }
 
 // Host returns the registry that a name leads to.
@@ -65,7 +70,7 @@ func (c *Client) parse(ref string) (name.Reference, error) {
 	return parsed, nil
 }
 
-func options(ctx context.Context, ref name.Reference, auth *api.RegistryAuth) []remote.Option {
+func (c *Client) options(ctx context.Context, ref name.Reference, auth *api.RegistryAuth) []remote.Option {
 	login := authn.Anonymous
 	if auth != nil && auth.Registry == ref.Context().RegistryStr() {
 		login = authn.FromConfig(authn.AuthConfig{
@@ -73,7 +78,7 @@ func options(ctx context.Context, ref name.Reference, auth *api.RegistryAuth) []
 		})
 	}
 	return []remote.Option{
-		remote.WithContext(ctx), remote.WithAuth(login), remote.WithTransport(patient{remote.DefaultTransport}),
+		remote.WithContext(ctx), remote.WithAuth(login), remote.WithTransport(patient{cmp.Or(c.Transport, remote.DefaultTransport)}),
 		remote.WithUserAgent("paddock/" + version.Version + " (" + runtime.GOARCH + ")"),
 		remote.WithRetryBackoff(remote.Backoff{Duration: firstPause, Factor: 3, Jitter: 0.1, Steps: attempts}),
 	}
