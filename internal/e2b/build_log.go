@@ -37,6 +37,8 @@ type buildLogEntry struct {
 
 // buildLog only grows, so that an offset keeps its meaning.
 type buildLog struct {
+	cancel func() // ends the build
+
 	mu      sync.Mutex
 	entries []buildLogEntry
 	step    string

@@ -15,6 +15,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/build"
+	"github.com/paddock-sandbox/paddock/internal/config"
 )
 
 const (
@@ -136,10 +137,10 @@ func (s *Server) startBuild(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	log := &buildLog{step: baseStep}
+	ctx, cancel := context.WithTimeout(s.alive, buildTimeout)
+	log := &buildLog{step: baseStep, cancel: cancel}
 	s.buildLogs.Store(v.ID, log)
 	go func() {
-		ctx, cancel := context.WithTimeout(s.alive, buildTimeout)
 		defer cancel()
 		failure := s.runBuild(ctx, team, v, plan, log)
 		if s.alive.Err() != nil {
@@ -150,7 +151,7 @@ func (s *Server) startBuild(w http.ResponseWriter, r *http.Request) error {
 			h.Garbage = append(h.Garbage, source{Name: pulledName(v)})
 			return nil
 		})
-		if s.forgetBuildLogs(); err != nil {
+		if s.forgetBuilds(); err != nil {
 			slog.Error("recording a build", "team", team, "build", v.ID, "error", err)
 		}
 	}()
@@ -159,6 +160,9 @@ func (s *Server) startBuild(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) runBuild(ctx context.Context, team string, v *version, plan buildPlan, log *buildLog) error {
+	if weakest := s.Sandboxes.Settings.Get(config.MinIsolation); !config.TierAtLeast(usualTier, weakest) {
+		return notImplemented("builds in the isolation tier " + weakest + ", which the operator requires")
+	}
 	request := build.Request{CacheScope: team, BuildRequest: api.BuildRequest{Names: []string{v.Source.Name}, NoCache: plan.Force, Limits: v.Limits}}
 	var err error
 	if request.Network, err = s.networkFor(team, egress{}, nil); err != nil {
@@ -193,11 +197,12 @@ func (s *Server) runBuild(ctx context.Context, team string, v *version, plan bui
 	return nil
 }
 
-// forgetBuildLogs drops the logs of builds that are no longer on record.
-func (s *Server) forgetBuildLogs() {
-	for id := range s.buildLogs.Range {
+// forgetBuilds ends the builds that are no longer on record, and drops their logs.
+func (s *Server) forgetBuilds() {
+	for id, log := range s.buildLogs.Range {
 		has := func(t *template) bool { return t.build(fmt.Sprint(id)) != nil }
 		if !slices.ContainsFunc(s.catalog.teams(), func(team string) bool { return first(s.catalog.of(team).Templates, has) != nil }) {
+			log.(*buildLog).cancel()
 			s.buildLogs.Delete(id)
 		}
 	}

@@ -119,6 +119,7 @@ func (s *Server) inspectTemplate(w http.ResponseWriter, r *http.Request) error {
 // removeTemplate takes all of a template, but of a snapshot only the tag that is named.
 func (s *Server) removeTemplate(w http.ResponseWriter, r *http.Request) error {
 	team, ref := teamOf(r), r.PathValue("template")
+	defer s.forgetBuilds()
 	return noContent(w, s.changeTemplates(team, func(h *holdings) error {
 		t, err := h.template(team, ref)
 		if err != nil {

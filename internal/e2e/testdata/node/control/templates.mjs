@@ -1,0 +1,57 @@
+import assert from 'node:assert/strict'
+import { mkdirSync, writeFileSync } from 'node:fs'
+import { generations, inEachGeneration, run, until } from './lib.mjs'
+
+const [otherKey] = process.argv.slice(2)
+const fileContextPath = `${process.cwd()}/context`
+mkdirSync(`${fileContextPath}/src`, { recursive: true })
+for (const name of ['a.txt', 'b.txt', 'src/c.txt']) writeFileSync(`${fileContextPath}/${name}`, `${name} `)
+
+const app = ({ Template, waitForFile }) =>
+  Template({ fileContextPath })
+    .fromBaseImage()
+    .setEnvs({ WORD: 'built' })
+    .setWorkdir('/app')
+    .copy('src', 'src')
+    .copy('a.txt', '/opt/a.txt', { user: 'root', mode: 0o600 })
+    .runCmd('cat /proc/sys/kernel/random/uuid >stamp; echo stamped $WORD')
+    .setStartCmd('echo $$ >/tmp/pid; exec sleep 999', waitForFile('/tmp/pid'))
+
+const stamps = new Set()
+await inEachGeneration({
+  async 'build and tag'(sdk, generation) {
+    const { Sandbox, Template, BuildError } = sdk
+    const [name, logs] = [`app-${generation}`, []]
+    assert.equal(await Template.exists(name), false)
+    const built = await Template.build(app(sdk), name, { cpuCount: 1, memoryMB: 512, onBuildLogs: (entry) => logs.push(entry.message) })
+    assert.ok(logs.includes(generation === 'newest' ? 'stamped built' : 'CACHED'), logs.join('\n'))
+    assert.deepEqual([await Template.exists(name), await Template.aliasExists('base')], [true, true])
+
+    assert.deepEqual(await Template.assignTags(name, ['v1', 'v2']), { buildId: built.buildId, tags: ['v1', 'v2'] })
+    await Template.removeTags(name, 'v2')
+    assert.deepEqual((await Template.getTags(built.templateId)).map(({ tag }) => tag), ['default', 'v1'])
+    await assert.rejects(Sandbox.create(`${name}:v2`), /404/)
+    const sandbox = await Sandbox.create(`${name}:v1`)
+    assert.equal(await run(sandbox, 'echo $PWD $WORD $(cat src/c.txt /proc/$(cat /tmp/pid)/comm) $(stat -c %U:%a src/c.txt /opt/a.txt)'), '/app built src/c.txt sleep user:644 root:600')
+    assert.deepEqual(await sandbox.getInfo().then((info) => [info.templateId, info.cpuCount, info.memoryMB]), [built.templateId, 1, 512])
+    stamps.add(await run(sandbox, 'cat stamp'))
+
+    await assert.rejects(Template.build(Template().fromTemplate(name).runCmd('exit 7'), name), (error) => error instanceof BuildError && /7/.test(error.message))
+    assert.equal((await Template.getTags(built.templateId))[0].buildId, built.buildId)
+    const started = await Template.buildInBackground(Template().fromAWSRegistry('a.example.com/b', { accessKeyId: 'a', secretAccessKey: 'b', region: 'c' }), name)
+    await until('the refusal', async () => (await Template.getBuildStatus(started)).reason?.message.includes('fromAWSRegistry'))
+  },
+})
+
+const { Sandbox, Template } = generations.newest
+await Template.build(app(generations.newest), 'app-newest', { apiKey: otherKey })
+assert.equal(stamps.size, 1, 'a team has its own cache')
+assert.ok(!stamps.has(await run(await Sandbox.create('app-newest', { apiKey: otherKey }), 'cat stamp')), "and no other team's")
+
+const dockerfile = 'FROM base\nWORKDIR /srv/app\nCOPY --chown=user:user a.txt b.txt ./\n'
+await Template.build(Template({ fileContextPath }).fromDockerfile(dockerfile), 'docker')
+assert.equal(await run(await Sandbox.create('docker'), 'echo $PWD $(cat *) $(stat -c %U *)'), '/srv/app a.txt b.txt user user')
+
+await Template.build(Template().fromImage('registry.example.com/library/tools:1'), 'pulled')
+await assert.rejects(Sandbox.create('registry.example.com/library/tools:1', { apiKey: otherKey }), /404/)
+await assert.rejects(Template.build(Template().fromImage(`${new URL(process.env.E2B_API_URL).host}/tools:1`), 'inward'), /may not pull/)
