@@ -18,7 +18,11 @@ const (
 	// inBash runs its first argument as E2B does, or in sh where an image has no bash.
 	inBash = `exec "$(command -v bash || echo sh)" -c "$0"`
 	// keepAccount puts into the image the account that Paddock otherwise only lays over it.
-	keepAccount = `touch /etc/passwd /etc/group && mkdir -p /home/user && chown "user:$(id -g user)" /home/user`
+	keepAccount = `set -e; mkdir -p /etc /home/user
+grep -qs ^root: /etc/passwd || echo root:x:0:0:root:/root:/bin/sh >>/etc/passwd
+grep -qs ^user: /etc/passwd || echo "user:x:1000:1000::/home/user:$(command -v bash || echo /bin/sh)" >>/etc/passwd
+grep -qs ^user: /etc/group || echo user:x:1000: >>/etc/group
+chown "user:$(id -g user)" /home/user`
 )
 
 type buildPlan struct {
