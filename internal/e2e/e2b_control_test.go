@@ -99,7 +99,7 @@ func TestE2BTemplates(t *testing.T) {
 }
 
 func TestE2BProgramRunsUnchanged(t *testing.T) {
-	e := New(t)
+	e := NewOrdinary(t)
 	e.UseBase()
 	e.Lab().HTTPS("a.example.com", http.HandlerFunc(echoKeyHeader))
 	e.Serve().Node("control/program.mjs").Run().WantStatus(0)
