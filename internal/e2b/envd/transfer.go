@@ -183,7 +183,7 @@ func eachPart(parts *multipart.Reader, fixed string, write func(name string, con
 	for count := 0; ; {
 		part, err := parts.NextRawPart()
 		switch {
-		case err == io.EOF && count > 0: //nolint:errorlint // a wrapped one is a form that was cut short
+		case err == io.EOF && count > 0: // a wrapped one is a form that was cut short
 			return nil
 		case errors.Is(err, io.EOF):
 			return api.Errorf(api.Invalid, "the form is unfinished, or has no part named file")
