@@ -124,6 +124,8 @@ func (r record) differenceFrom(kept record) string {
 	switch {
 	case r.Workspace != nil:
 		return "workspace"
+	case r.setup != nil:
+		return "set-up"
 	case len(r.Shares)+len(r.Volumes) > 0:
 		return "shares and volumes"
 	case r.Isolation != kept.Isolation:

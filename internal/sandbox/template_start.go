@@ -76,7 +76,7 @@ func (l launcher) awaitReady(ctx context.Context) (log string, err error) {
 		output := &tail.Buffer{Limit: maxLogTailBytes}
 		exit, err := l.agent.Run(ctx, l.command("", l.Ready), guestclient.Streams{Stdout: output, Stderr: output})
 		if printed, _ := output.Read(); err == nil || len(printed) > 0 {
-			log = string(printed)
+			log = printed
 		}
 		if err != nil {
 			return log, err
@@ -108,7 +108,7 @@ func (l launcher) startLog(ctx context.Context) string {
 	// Whatever arrives is better than nothing.
 	_, _ = l.agent.Attach(ctx, api.StartProcess, api.AttachRequest{Mode: api.Replay}, guestclient.Streams{Stdout: output, Stderr: output})
 	printed, _ := output.Read()
-	return string(printed)
+	return printed
 }
 
 func quoteLog(command, log string) string {
