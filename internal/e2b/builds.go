@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/build"
 	"github.com/paddock-sandbox/paddock/internal/config"
 )
@@ -102,6 +103,7 @@ func (s *Server) requestBuild(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	audit.Subject(r.Context(), t.ID)
 	return writeJSON(w, http.StatusAccepted, map[string]any{
 		"templateID": t.ID, "buildID": v.ID, "tags": v.Tags, "public": false, "aliases": t.names("", ""), "names": t.names(team+"/", ""),
 	})

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -121,6 +122,7 @@ func (s *Server) creator(g generation) handler {
 		if err != nil {
 			return err
 		}
+		audit.Subject(r.Context(), made.ID)
 		return writeJSON(w, http.StatusCreated, s.connectionTo(made))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -131,6 +132,7 @@ func (s *Server) fork(w http.ResponseWriter, r *http.Request, o owned) error {
 	}
 	results := make([]forkResult, len(forks))
 	for i, made := range forks {
+		audit.Subject(r.Context(), made.ID)
 		if fork, err := s.find(o.Team, made.ID); err == nil {
 			results[i].Sandbox = new(s.connectionTo(fork))
 		} else {

@@ -78,6 +78,7 @@ func (s *Server) createSecret(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	audit.Subject(r.Context(), made.Name)
+	audit.Subject(r.Context(), made.ID)
 	return writeJSON(w, http.StatusCreated, made)
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/saved"
 )
 
@@ -272,6 +273,7 @@ func (s *Server) snapshot(w http.ResponseWriter, r *http.Request, o owned) error
 	if err := cmp.Or(failure, err); err != nil {
 		return err
 	}
+	audit.Subject(r.Context(), t.ID)
 	return writeJSON(w, http.StatusCreated, t.asSnapshot(o.Team, v.Tags[0]))
 }
 

@@ -72,6 +72,7 @@ func (s *Server) createVolume(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	audit.Subject(r.Context(), made.Name)
+	audit.Subject(r.Context(), made.ID)
 	return writeJSON(w, http.StatusCreated, made)
 }
 

@@ -129,7 +129,7 @@ func TestE2BKeepsTeamsApartOnEveryRoute(t *testing.T) {
 
 func TestE2BKeysSeeNothingOfTheOperators(t *testing.T) {
 	e := New(t)
-	s := serveBase(e)
+	s := serveBase(e, "--default-egress", "public")
 	c := teamCaller{t, s, s.Key}
 	own := e.Create("--image", "base", "--name", "own")
 	e.Must("snapshot", own, "kept")
@@ -147,13 +147,20 @@ func TestE2BKeysSeeNothingOfTheOperators(t *testing.T) {
 
 	// What a team has outlasts the server, and counts against its quota.
 	made := c.must("POST", "/v2/sandboxes", `{}`)
+	box := "/sandboxes/" + made["sandboxID"].(string)
+	if c.must("GET", box, "")["allowInternetAccess"] != true {
+		t.Error("--default-egress opened nothing")
+	}
 	c.must("POST", "/secrets", `{"name": "key", "value": "made-up"}`)
 	e.Must("team", "set", "default", "--sandboxes", "1")
 	s.Signal(syscall.SIGTERM)
 	s.Wait().WantStatus(0)
-	c.Server = e.Serve()
+	c.Server = e.Serve("--max-egress", "closed")
+	if status, reply := c.do("PUT", box+"/network", `{"allow_internet_access": true}`); status != http.StatusForbidden {
+		t.Errorf("against --max-egress, an update gave %d: %s", status, reply)
+	}
 	c.must("GET", "/secrets/key", "")
-	if again := c.must("POST", "/v2/sandboxes/"+made["sandboxID"].(string)+"/connect", ""); again["envdAccessToken"] != made["envdAccessToken"] {
+	if again := c.must("POST", box+"/connect", ""); again["envdAccessToken"] != made["envdAccessToken"] {
 		t.Error("the token changed with the server")
 	}
 	if status, reply := c.do("POST", "/v2/sandboxes", `{}`); status != http.StatusTooManyRequests {
