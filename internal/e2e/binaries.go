@@ -30,6 +30,7 @@ func Main(m *testing.M) {
 	if publicBin != "" {
 		os.RemoveAll(publicBin)
 	}
+	os.RemoveAll(spareBase)
 	os.Exit(status)
 }
 

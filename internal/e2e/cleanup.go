@@ -28,6 +28,7 @@ func (e *Env) cleanUp() {
 	// Deferred, so that they run even when a step before them ends the test.
 	defer e.closeLab()
 	defer e.removeFiles()
+	defer e.returnBase()
 	defer e.checkLog()
 	defer e.checkProcesses()
 	if !e.Exists(e.dirs().Log()) {

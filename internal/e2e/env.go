@@ -45,6 +45,8 @@ type Env struct {
 	t   testing.TB
 	bin string
 	lab *lab.Lab // set once the Env is sealed
+	// borrowed names the parts of the base image that go on to the next Env.
+	borrowed []string
 }
 
 // EachUser runs test as root and as an ordinary user. Without root, it runs
