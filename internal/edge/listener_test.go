@@ -147,7 +147,9 @@ func TestHealthReadinessAndAGracefulStop(t *testing.T) {
 	}
 	<-entered
 	go l.Drain(t.Context())
-	<-l.Failed() // it accepts no more
+	if err := <-l.Failed(); !errors.Is(err, http.ErrServerClosed) {
+		t.Errorf("it stopped accepting with %v", err)
+	}
 	close(finish)
 	if got := status(t, early); got != 200 {
 		t.Errorf("a request from before the start, in progress at the stop: status %d", got)
