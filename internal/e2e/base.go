@@ -52,7 +52,7 @@ func (e *Env) returnBase() {
 // baseImages returns a store of images that holds `base` alone.
 func baseImages(t testing.TB) string {
 	t.Helper()
-	maker := New(t)
+	maker := NewOrdinary(t)
 	recipe, err := os.ReadFile("../image/recipe/recipes/base.toml")
 	maker.must(err)
 	sum := sha256.Sum256(recipe)

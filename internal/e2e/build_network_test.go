@@ -96,6 +96,7 @@ func checkAptList(e *Env, debian string) {
 	e.build("FROM "+debian+"\nRUN rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] http://apt.example.com ./' > /etc/apt/sources.list\n",
 		"--apt", "greeting", "--allow", "apt.example.com", ".").WantStatus(0)
 	e.inImage("app", "cat /opt/greeting; whoami").WantStdout("installed\nuser\n")
-	e.Run("image", "build", "-t", "app", "--from", debian, "--npm", "left-pad").WantStatus(1).WantInStderr("The image has no npm")
+	e.importBox()
+	e.Run("image", "build", "-t", "app", "--from", "box", "--npm", "left-pad").WantStatus(1).WantInStderr("The image has no npm")
 	e.Must("image", "rm", "app")
 }

@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"strings"
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -147,41 +146,25 @@ func TestAnImageNeedsNoShell(t *testing.T) {
 	e.Run("sync", "box").WantStatus(1).WantInStderr("image has no rm")
 }
 
-// debianMirror fetches what base-minimal is made of, and returns the variable that points apt at it.
-func debianMirror(t *testing.T) string {
-	t.Helper()
-	dir := fmt.Sprintf("%s/paddock-test-debian-v1-%d", os.TempDir(), os.Geteuid())
-	New(t).Shell(strings.ReplaceAll(`[ ! -e DIR/apt.conf ] || exit 0
-		mkdir -p DIR/partial DIR/none; cd DIR; touch status
-		apt-get install -qq --download-only --no-install-recommends -o Dir::State::status=DIR/status -o Dir::Cache::archives=DIR \
-			-o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o Debug::NoLocking=1 '?essential' apt mawk '?exact-name(usr-is-merged)' sudo
-		for deb in *%*.deb; do mv "$deb" "$(echo "$deb" | tr % _)"; done
-		for deb in *.deb; do
-			dpkg-deb --field $deb; printf 'Filename: ./%s\nSize: %s\nSHA256: %.64s\n\n' $deb $(stat -c %s $deb) "$(sha256sum $deb)"
-		done > Packages
-		echo 'deb [trusted=yes] copy:DIR ./' > sources.list
-		echo 'Dir::Etc::SourceList "DIR/sources.list"; Dir::Etc::SourceParts "DIR/none";' > apt.conf`, "DIR", dir))
-	return "APT_CONFIG=" + dir + "/apt.conf"
-}
-
-func TestDebianIsMadeFromAptOnFirstUse(t *testing.T) {
+// UseBase makes the image, as an ordinary user and once for all tests.
+func TestDebianIsMadeFromApt(t *testing.T) {
 	e := NewOrdinary(t)
-	e.Environ = append(e.Environ, debianMirror(t), "PADDOCK_BASE_FROM=apt")
+	e.UseBase()
 	e.Lab()
-	create := e.Command("create", "--name", "box", "--image", "base-minimal")
-	create.Timeout = 4 * patience
-	create.Run().WantStatus(0)
+	e.Create("--name", "box", "--image", "base")
 	e.inside("box", `whoami; sudo id -u; sudo dpkg --audit; sudo apt-get -qq check; test ! -e /debs; stat -c '%a %G' /usr/bin/chage /etc/shadow`).
 		WantStatus(0).WantStdout("user\n0\n2755 shadow\n640 shadow\n")
-	if images, boxes := e.images(), e.Sandboxes(); len(images) != 1 || images[0].Layers != 1 || len(boxes) != 1 {
-		t.Fatalf("its making left something: %v, %v", images, boxes)
+	for _, image := range e.images() {
+		if len(image.Names) == 0 || image.Layers != 1 {
+			t.Fatalf("its making left %+v", image)
+		}
 	}
 
-	checkAptList(e, "base-minimal")
+	checkAptList(e, "base")
 }
 
 // Busybox takes Debian's place here, since storing a second Debian is slow and shows nothing more.
-func TestABuiltInImageCanStartFromARegistrys(t *testing.T) {
+func TestABuiltInImageIsMadeOnFirstUseFromARegistrys(t *testing.T) {
 	e := NewOrdinary(t)
 	source := registryHost + "/private/debian:1"
 	e.Environ = append(e.Environ, "PADDOCK_BASE_FROM="+source)
@@ -196,6 +179,8 @@ func TestABuiltInImageCanStartFromARegistrys(t *testing.T) {
 	e.Must("image", "import", "root.tar", "-t", source)
 	e.Must("image", "push", source)
 	e.Must("image", "rm", source)
-	e.Must("image", "pull", "base-minimal")
 	e.inImage("base-minimal", "whoami; sed 's/ -.* / /' /asked").WantStatus(0).WantStdout("user\nupdate\ninstall sudo\n")
+	if boxes := e.Sandboxes(); len(boxes) > 0 {
+		t.Fatalf("its making left %+v", boxes)
+	}
 }
