@@ -17,10 +17,24 @@ kernel=' gvisor.dev/gvisor/pkg/sentry/kernel '
 plain=$(echo "$tested" | grep -F "$kernel" | sed 's/\.test .*//')
 raced=$(echo "$tested" | grep -vF "$kernel" | sed 's/\.test .*//')
 
+# The end-to-end tests mostly wait, so they run in a few processes side by side.
+e2e=$(go list ./internal/e2e)
+shards=3
+race_test() { CGO_ENABLED=1 go test -trimpath -count=1 -timeout 40m -race "$@"; }
+
 status=0
-# shellcheck disable=SC2086 # lists of packages
+# shellcheck disable=SC2046,SC2086 # lists of packages
 {
 	[ -z "$plain" ] || go test -trimpath -count=1 -timeout 20m $plain || status=1
-	CGO_ENABLED=1 go test -trimpath -count=1 -timeout 20m -race $raced || status=1
+	race_test $(echo "$raced" | grep -vxF "$e2e") || status=1
 }
+names=$(race_test -list '^(Test|Fuzz)' "$e2e" | grep -E '^(Test|Fuzz)')
+pids=
+for shard in $(seq "$shards"); do
+	race_test -run "^($(echo "$names" | sed -n "$shard~${shards}p" | paste -sd'|'))\$" "$e2e" &
+	pids="$pids $!"
+done
+for pid in $pids; do
+	wait "$pid" || status=1
+done
 exit $status

@@ -12,6 +12,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/lab"
+	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
 func closeWrite(conn net.Conn) error { return conn.(interface{ CloseWrite() error }).CloseWrite() }
@@ -40,9 +41,14 @@ func TestOtherProtocolsPassBothWays(t *testing.T) {
 }
 
 func TestOnlyCheckedAddressesAreDialled(t *testing.T) {
-	w := newWorld(t, "*", api.HostName+":11434")
+	w := newWorld(t)
 	private := lab.Private.Addr().Next()
-	w.host.Network.Reach.Own = func(addr netip.Addr) bool { return addr == lab.HostAddr }
+	// Setting the rules again is what lets the race detector see that the gateway reads this later.
+	changeReach := func(change func(*policy.Reach)) {
+		change(&w.host.Network.Reach)
+		w.setRules(api.Network{Allow: []string{"*", api.HostName + ":11434"}})
+	}
+	changeReach(func(r *policy.Reach) { r.Own = func(addr netip.Addr) bool { return addr == lab.HostAddr } })
 	for _, addr := range []netip.Addr{private, lab.HostAddr, hostLoopback[0], hostLoopback[1]} {
 		inside := w.HTTP(addr.String(), nil)
 		w.Point("rebound.test", addr)
@@ -59,7 +65,7 @@ func TestOnlyCheckedAddressesAreDialled(t *testing.T) {
 	w.HTTP("public.test", nil)
 	w.Point("mixed.test", private, lab.Public6.Addr().Next(), w.Addr("public.test"))
 	wantIn(t, w.get("http://mixed.test"), "200 hello from public.test")
-	w.host.Network.Reach.Private = []netip.Prefix{lab.Private}
+	changeReach(func(r *policy.Reach) { r.Private = []netip.Prefix{lab.Private} })
 	wantIn(t, w.get("http://"+private.String()), "200")
 }
 
