@@ -12,7 +12,7 @@ HELPERS      := $(filter-out paddock,$(notdir $(wildcard cmd/*)))
 STAMPED      := $(filter cmd/paddock cmd/paddockd,$(wildcard cmd/*))
 UNSTAMPED    := $(filter-out $(STAMPED),$(wildcard cmd/*))
 LINT_VERSION := v2.15.0
-LINT         ?= .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+LINTER       ?= .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 SHARE        := $(DESTDIR)$(PREFIX)/share
 SYSTEM_UNIT  := $(DESTDIR)$(PREFIX)/lib/systemd/system/paddock.service
 USER_UNIT    := $(SHARE)/systemd/user/paddock.service
@@ -49,9 +49,9 @@ test-deps:
 	@scripts/need.sh node:nodejs npm javac:default-jdk-headless ssh:openssh-client psql:postgresql /usr/lib/postgresql:postgresql openssl nsenter:util-linux \
 		/usr/lib/python3/dist-packages/requests:python3-requests /usr/lib/python3/dist-packages/pip:python3-pip /usr/lib/python3/dist-packages/websockets:python3-websockets
 
-lint: $(LINT)
+lint: $(LINTER)
 	go vet -trimpath ./...
-	GOFLAGS="$$GOFLAGS -trimpath" $(LINT) run ./...
+	GOFLAGS="$$GOFLAGS -trimpath" $(LINTER) run ./...
 
 .tools/golangci-lint-%/golangci-lint:
 	GOBIN="$(abspath $(@D))" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*

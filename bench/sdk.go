@@ -12,7 +12,6 @@ const sdkBurst = 100
 func init() {
 	register("sdk", measureSDK)
 	register("sdk-burst", measureSDKBurst)
-	register("sdk-code", measureSDKCode)
 }
 
 func measureSDK(l *lab) ([]result, error) {
@@ -66,18 +65,5 @@ func measureSDKBurst(l *lab) ([]result, error) {
 	}
 	r := result{name: fmt.Sprintf("SDK, all of %d creates at once", sdkBurst), unit: "ms", peerName: "the first create"}
 	err = repeat(1, s.step("create", &r.peer), s.step(fmt.Sprint("burst ", sdkBurst), &r.ours))
-	return whole(err, r)
-}
-
-func measureSDKCode(l *lab) ([]result, error) {
-	s, err := l.newSDK("code-interpreter-v1")
-	if err == nil {
-		err = repeat(1, s.step("interpreter", nil), s.step("code", nil), s.step("command", nil))
-	}
-	if err != nil {
-		return nil, err
-	}
-	r := result{name: `warm runCode("1+1")`, unit: "ms", peerName: "a plain command", maxRatio: 2}
-	err = repeat(l.rounds, s.step("code", &r.ours), s.step("command", &r.peer))
 	return whole(err, r)
 }

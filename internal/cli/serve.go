@@ -19,9 +19,9 @@ func (a *app) serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:        "serve [flags]",
 		SuggestFor: []string{"server"},
-		Short:      "Serve E2B's SDKs and MCP clients over HTTP",
-		Long: `Runs the daemon in the foreground, with an HTTP port for E2B's SDKs, MCP clients
-and the ports of sandboxes. Every call needs a key. Sandboxes go on when it stops.
+		Short:      "Serve E2B's SDKs over HTTP",
+		Long: `Runs the daemon in the foreground, with an HTTP port for E2B's SDKs and
+the ports of sandboxes. Every call needs a key. Sandboxes go on when it stops.
 
 Unlike at E2B, a sandbox reaches no host unless its request asks for that, or you
 pass --default-egress public. Each flag is also a key of daemon.toml.`,

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/lab"
 )
 
@@ -77,7 +78,7 @@ func TestCompanyProxies(t *testing.T) {
 	for _, scheme := range []string{"http", "https", "socks5"} {
 		t.Run(scheme, func(t *testing.T) {
 			// Only the proxy knows the names below far.test.
-			w := newWorld(t, "a.far.test:*", "GET inspected.far.test:8443/x", "near.test", "rebound.test")
+			w := newWorld(t)
 			listener := w.Listen("proxy.test", 3128)
 			if scheme == "https" {
 				listener = tls.NewListener(listener, w.TLS("proxy.test"))
@@ -85,6 +86,7 @@ func TestCompanyProxies(t *testing.T) {
 			asked := companyProxy(w, listener)
 			variables := map[string]string{"all_proxy": scheme + "://me:p%40ss@proxy.test:3128", "NO_PROXY": "near.test"}
 			w.host.Network.Proxies = ProxiesFrom(func(name string) string { return variables[name] })
+			w.setRules(api.Network{Allow: []string{"a.far.test:*", "GET inspected.far.test:8443/x", "near.test", "rebound.test"}})
 			w.Serve("origin.test", 8123, nil, nil)
 			w.Serve("origin.test", 8443, w.TLS("a.far.test", "inspected.far.test"), nil)
 			w.echo("origin.test", 22, "SSH-2.0\r\n")
