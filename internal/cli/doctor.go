@@ -32,6 +32,7 @@ type doctorReport struct {
 	Checks []check `json:"checks"`
 	// Enforcement is missing if no sandbox started.
 	Enforcement *api.Enforcement `json:"enforcement,omitempty"`
+	Tiers       []api.Tier       `json:"tiers,omitempty"`
 }
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -39,8 +40,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Start a sandbox, and say what works on this machine",
 		Long: `Start a real sandbox on a scratch project, try what you would rely on, and
-remove it. Each gap comes with its fix. The status is 1 if a check fails, and 0
-if there are only warnings.`,
+remove it. Then try every isolation tier, and list what each can do. Each gap
+comes with its fix. The status is 1 if a check of the default tier fails.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context()) },
 	}
@@ -53,7 +54,7 @@ func (a *app) doctor(ctx context.Context) error {
 	if err := interrupted(); err != nil {
 		return err
 	}
-	report := doctorReport{Checks: exam.checks}
+	report := doctorReport{Checks: exam.checks, Tiers: exam.tiers}
 	report.OK = !slices.ContainsFunc(exam.checks, func(c check) bool { return c.Status == checkFailed })
 	if exam.sandbox != nil {
 		report.Enforcement = &exam.sandbox.Enforcement
@@ -78,5 +79,5 @@ func (a *app) printDoctorReport(report doctorReport) error {
 			fmt.Fprintf(a.stdout, layout, "", "", termsafe.Block(c.Fix))
 		}
 	}
-	return nil
+	return a.printTiers(report.Tiers)
 }

@@ -41,6 +41,7 @@ type examination struct {
 	*app
 	sandbox *api.Sandbox
 	checks  []check
+	tiers   []api.Tier
 }
 
 func (e *examination) note(name, status, detail, fix string) {
@@ -64,6 +65,7 @@ func (e *examination) run(ctx context.Context) {
 	if !e.checkDaemon(ctx) {
 		return
 	}
+	defer e.checkTiers(ctx)
 	project, err := os.MkdirTemp("", "paddock-doctor-")
 	if err != nil {
 		e.note("workspace", checkFailed, "cannot make a scratch project: "+err.Error(), "Set TMPDIR to a folder that you can write.")
@@ -79,7 +81,7 @@ func (e *examination) run(ctx context.Context) {
 	defer e.checkLimits()
 	progress := e.startProgress("Trying the sandbox")
 	defer progress.done()
-	if identity, err := e.probe(ctx, `echo "runs as $(id -un), on its own kernel $(uname -r)"`); !e.passed("command", identity, err) {
+	if identity, err := e.probe(ctx, `echo "runs as $(id -un), on Linux $(uname -r)"`); !e.passed("command", identity, err) {
 		return
 	}
 	e.checkSudo(ctx)

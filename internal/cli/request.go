@@ -16,12 +16,14 @@ func (a *app) createRequest(name string, settings config.Settings) (api.CreateRe
 	request := api.CreateRequest{
 		Name:      name,
 		Image:     settings.Get(config.Image),
-		Isolation: settings.Get(config.Isolation),
 		Limits:    settings.Limits(),
 		HostTools: callerTools(),
 		Volumes:   settings.Volumes(),
 		IdleMS:    cmp.Or(settings.Duration(config.Idle).Milliseconds(), api.NeverIdle),
 		OnTimeout: settings.Get(config.OnTimeout),
+	}
+	if settings.Has(config.Isolation) { // or else the daemon's default, or a snapshot's own
+		request.Isolation = settings.Get(config.Isolation)
 	}
 	for _, value := range settings.All(config.Share) {
 		share, err := hostShare(config.SplitShare(value))

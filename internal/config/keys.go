@@ -50,7 +50,7 @@ var Keys = []*Key{
 var (
 	Image = &Key{Name: "image", Usage: "`IMAGE` to start from (default host: this machine's programs)",
 		parse: parseWord, fallback: "host", harmless: unchanged}
-	Isolation = &Key{Name: "isolation", Usage: "`TIER` of isolation (default gvisor)",
+	Isolation = &Key{Name: "isolation", Usage: "`TIER` of isolation: process, container, gvisor (default) or microvm",
 		Choices: tiers, parse: oneOf(tiers), fallback: "gvisor", harmless: noWeaker}
 
 	// The daemon fits the default limits to its machine. These fallbacks are
@@ -93,8 +93,7 @@ var (
 		RunOnly: true, parse: parseWord, harmless: always}
 )
 
-// tiers go from the weakest to the strongest.
-var tiers = []string{"process", "container", "gvisor", "microvm"}
+var tiers = api.Tiers
 
 var timeoutActions = []string{api.OnTimeoutKill, api.OnTimeoutPause}
 

@@ -38,14 +38,16 @@ var (
 	MaxEgress = &Key{Name: "max-egress", Usage: "the most `ACCESS` that a key may ask for: closed or public (default)",
 		Choices: egressLevels, parse: oneOf(egressLevels), fallback: EgressPublic}
 	DenyEgress   = &Key{Name: "deny-egress", Usage: "deny `RULE` to every key, whatever it asks for", List: true, parse: Deny.parse}
-	MinIsolation = &Key{Name: "min-isolation", Usage: "the weakest `TIER` that a key may have (default gvisor)",
+	MinIsolation = &Key{Name: "min-isolation", Usage: "the weakest `TIER` allowed (default: gvisor for keys, any for you)",
+		Choices: tiers, parse: oneOf(tiers), fallback: "gvisor"}
+	DefaultIsolation = &Key{Name: "default-isolation", Usage: "the `TIER` of a sandbox that asks for none (default gvisor)",
 		Choices: tiers, parse: oneOf(tiers), fallback: "gvisor"}
 
 	MetricsListen = &Key{Name: "metrics-listen", Usage: "serve Prometheus metrics, without a key, on `ADDR`", parse: parseListen}
 	LogFormat     = &Key{Name: "log-format", Usage: "log in `FORMAT`: text (default) or json", Choices: logFormats, parse: oneOf(logFormats), fallback: "text"}
 	LogLevel      = &Key{Name: "log-level", Usage: "log from `LEVEL` up: debug, info (default), warn or error", Choices: logLevels, parse: oneOf(logLevels), fallback: "info"}
 
-	ServeKeys = []*Key{Listen, Domain, URL, TLSCert, TLSKey, DefaultEgress, MaxEgress, DenyEgress, MinIsolation, MetricsListen, LogFormat, LogLevel}
+	ServeKeys = []*Key{Listen, Domain, URL, TLSCert, TLSKey, DefaultEgress, MaxEgress, DenyEgress, MinIsolation, DefaultIsolation, MetricsListen, LogFormat, LogLevel}
 )
 
 // Variable names the variable that stands for one of the daemon's keys.
@@ -55,6 +57,14 @@ func (k *Key) Variable() string {
 
 // TierAtLeast reports whether tier is as strong as weakest, or stronger.
 func TierAtLeast(tier, weakest string) bool { return noWeaker(tier, weakest) }
+
+// StrongerTier returns the stronger of two.
+func StrongerTier(a, b string) string {
+	if noWeaker(a, b) {
+		return a
+	}
+	return b
+}
 
 // parseListen takes a port alone to be on loopback.
 func parseListen(text, _ string) (string, error) {

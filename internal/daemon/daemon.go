@@ -18,8 +18,6 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/build"
-	"github.com/paddock-sandbox/paddock/internal/driver"
-	"github.com/paddock-sandbox/paddock/internal/driver/gvisor"
 	"github.com/paddock-sandbox/paddock/internal/limit"
 	"github.com/paddock-sandbox/paddock/internal/metrics"
 	"github.com/paddock-sandbox/paddock/internal/paths"
@@ -138,9 +136,7 @@ func managerConfig(dirs paths.Dirs, db *store.Store) (sandbox.Config, error) {
 	bases, err := workspace.OpenBases(filepath.Join(dirs.Data, "bases"))
 	config := sandbox.Config{
 		Dirs: dirs, Settings: settings, Store: db, Bases: bases, Limits: limit.NewHost(dirs.Data), AgentProgram: helper("paddock-guest"),
-		Drivers: map[string]driver.Driver{
-			"gvisor": gvisor.Driver{Kernel: helper("paddock-gvisor"), FileServer: helper("paddock-disk"), Builds: filepath.Join(dirs.Data, "builds")},
-		},
+		Drivers: drivers(dirs, settings, helper),
 	}
 	errs = append(errs, err)
 	config.Secrets, err = secret.Open(filepath.Join(dirs.Data, "secrets"))

@@ -35,6 +35,9 @@ var ErrIncompatible = errors.New("its memory cannot be restored")
 
 // Driver starts guests of one isolation tier.
 type Driver interface {
+	// Probe finds out what the tier can do on this machine. It is called before the
+	// tier's first use, after a failure, and for doctor. Agent is as in Spec.
+	Probe(ctx context.Context, agent string) api.Tier
 	// Start boots a guest whose PID 1 is the agent. If it fails, or ctx ends
 	// first, nothing is left running.
 	Start(ctx context.Context, spec Spec) (Guest, error)
@@ -100,8 +103,10 @@ type Guest interface {
 	Close() error
 }
 
-// Saver is a Guest whose memory can be kept. Its calls must take turns.
-type Saver interface {
+// Freezer is a Guest that can be held still. Its calls, and those of the two
+// interfaces below, must take turns. Unless it is also a Pinner, its top layer is
+// copied while it is frozen, and must then be complete on the host's disk.
+type Freezer interface {
 	// Freeze takes all CPU from the guest, and Thaw gives it back. Each may be repeated.
 	Freeze(ctx context.Context) error
 	Thaw(ctx context.Context) error
@@ -109,12 +114,22 @@ type Saver interface {
 	// caller must then find out, and say with Assume.
 	Frozen() (frozen, sure bool)
 	Assume(frozen bool) error
-	// Save writes a frozen guest's memory to an empty folder, and flushes its
-	// files to its disk. The guest stays frozen and whole, also after a failure.
-	Save(ctx context.Context, dir string) error
+}
+
+// Pinner is a Guest whose files can be shared without a copy.
+type Pinner interface {
+	Freezer
 	// Pin renames a frozen guest's top layer to name, in the same folder, and gives
 	// the guest a new one. If it succeeds, the old one never changes again, and may
 	// be moved. After a failure the layer may have been renamed, and is then still
 	// part of the disk, but must not be shared until another Pin has succeeded.
 	Pin(ctx context.Context, name string) error
+}
+
+// Saver is a Guest whose memory can be kept.
+type Saver interface {
+	Pinner
+	// Save writes a frozen guest's memory to an empty folder, and flushes its
+	// files to its disk. The guest stays frozen and whole, also after a failure.
+	Save(ctx context.Context, dir string) error
 }

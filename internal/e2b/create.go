@@ -17,7 +17,6 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
-	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -25,7 +24,6 @@ const (
 	// startPatience ends a start in time for the answer to reach an SDK, which waits a minute.
 	startPatience    = 55 * time.Second
 	maxMetadataBytes = 64 << 10
-	usualTier        = "gvisor"
 )
 
 // generation is what differs between the two create routes.
@@ -195,10 +193,7 @@ func (s *Server) create(ctx context.Context, team string, request createRequest,
 	if err != nil {
 		return owned{}, err
 	}
-	native := api.CreateRequest{Image: from.Name, Limits: from.limits, Network: network, Volumes: volumes}
-	if weakest := s.Sandboxes.Settings.Get(config.MinIsolation); !config.TierAtLeast(usualTier, weakest) {
-		native.Isolation = weakest
-	}
+	native := api.CreateRequest{Image: from.Name, Limits: from.limits, Network: network, Volumes: volumes, Isolation: s.Sandboxes.TeamTier()}
 	for _, name := range slices.Sorted(maps.Keys(request.EnvVars)) {
 		native.Env = append(native.Env, api.Text(name+"="+request.EnvVars[name]))
 	}

@@ -102,6 +102,9 @@ func newEnv(t testing.TB, uid, gid int) *Env {
 	e.WriteFile(filepath.Join(e.Home, ".gitconfig"),
 		"[user]\n\tname = Test User\n\temail = test@example.invalid\n[init]\n\tdefaultBranch = main\n")
 	e.Own(root)
+	if tier := os.Getenv(tierVariable); tier != "" {
+		e.UseTier(tier)
+	}
 	return e
 }
 

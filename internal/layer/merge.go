@@ -12,11 +12,6 @@ import (
 // Merge makes the layer target, which has the effect of the sources together.
 // They must have one default owner and never change, since it shares their files.
 func Merge(target string, sources []Source) error {
-	from, err := Open(sources...)
-	if err != nil {
-		return err
-	}
-	defer from.Close()
 	if err := os.Mkdir(target, 0o700); err != nil {
 		return err
 	}
@@ -25,10 +20,24 @@ func Merge(target string, sources []Source) error {
 		return err
 	}
 	defer func() { _ = unix.Close(to) }()
-	return errors.Join(from.mergeInto(to), unix.Syncfs(to))
+	return flatten(to, sources, func(d *Dir, entry Entry, to int, _ string) error {
+		return unix.Linkat(d.fds[entry.Level], entry.Name, to, entry.Name, 0)
+	})
 }
 
-func (d *Dir) mergeInto(to int) error {
+// placer puts an entry other than a folder into the folder to. At is its path in the layer.
+type placer func(d *Dir, entry Entry, to int, at string) error
+
+func flatten(to int, sources []Source, place placer) error {
+	from, err := Open(sources...)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	return errors.Join(from.mergeInto(to, "", place), unix.Syncfs(to))
+}
+
+func (d *Dir) mergeInto(to int, at string, place placer) error {
 	seen := map[string]bool{}
 	for level := range d.fds {
 		names, err := d.Names(level)
@@ -49,7 +58,7 @@ func (d *Dir) mergeInto(to int) error {
 			case err != nil:
 				return err
 			default:
-				if err := d.mergeEntry(entry, to); err != nil {
+				if err := d.mergeEntry(entry, to, at+name, place); err != nil {
 					return err
 				}
 			}
@@ -58,9 +67,9 @@ func (d *Dir) mergeInto(to int) error {
 	return nil
 }
 
-func (d *Dir) mergeEntry(entry Entry, to int) error {
+func (d *Dir) mergeEntry(entry Entry, to int, at string, place placer) error {
 	if !entry.IsDir() {
-		return unix.Linkat(d.fds[entry.Level], entry.Name, to, entry.Name, 0)
+		return place(d, entry, to, at)
 	}
 	child, reachesBottom, err := d.descend(entry.Name)
 	if err != nil {
@@ -72,11 +81,7 @@ func (d *Dir) mergeEntry(entry Entry, to int) error {
 		return err
 	}
 	defer func() { _ = unix.Close(fd) }()
-	xattrs, err := d.Xattrs(entry)
-	if err == nil && len(xattrs) > 0 {
-		err = SetXattrs(fd, xattrs)
-	}
-	if err != nil {
+	if err := d.copyXattrs(entry, fd); err != nil {
 		return err
 	}
 	if !reachesBottom {
@@ -84,8 +89,16 @@ func (d *Dir) mergeEntry(entry Entry, to int) error {
 			return err
 		}
 	}
-	if err := child.mergeInto(fd); err != nil {
+	if err := child.mergeInto(fd, at+"/", place); err != nil {
 		return err
 	}
 	return unix.UtimesNanoAt(to, entry.Name, []unix.Timespec{entry.Host.Atim, entry.Host.Mtim}, unix.AT_SYMLINK_NOFOLLOW)
+}
+
+func (d *Dir) copyXattrs(entry Entry, to int) error {
+	xattrs, err := d.Xattrs(entry)
+	if err == nil && len(xattrs) > 0 {
+		err = SetXattrs(to, xattrs)
+	}
+	return err
 }

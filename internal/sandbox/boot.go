@@ -128,6 +128,9 @@ func (m *Manager) enterRunning(ctx context.Context, b *box, r *run) error {
 // again, since this daemon may not be able to keep what an earlier one could.
 func (m *Manager) prepareRun(b *box) (next record, err error) {
 	next = b.snapshot()
+	if _, err := m.availableTier(next.Isolation); err != nil {
+		return next, err
+	}
 	if err := checkShares(next.Shares, m.Dirs); err != nil {
 		return next, err
 	}

@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/paddock-sandbox/paddock/api"
@@ -13,7 +14,7 @@ import (
 // CreateForBuild starts a sandbox on a root that the caller has put together.
 // The caller removes it. If the daemon ends first, the next one does.
 func (m *Manager) CreateForBuild(ctx context.Context, request api.CreateRequest, root image.Image) (api.Sandbox, error) {
-	request.IdleMS = api.NeverIdle
+	request.IdleMS, request.Isolation = api.NeverIdle, cmp.Or(request.Isolation, m.buildTier())
 	plan, err := m.planRequest(request)
 	if err == nil {
 		err = checkEnv(api.Texts(root.Env))

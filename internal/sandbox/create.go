@@ -6,18 +6,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"slices"
-	"strings"
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 )
 
-const (
-	defaultIsolation = "gvisor"
-	hostImage        = "host"
-)
+const hostImage = "host"
 
 // Create starts a new sandbox. If it fails, or ctx ends first, nothing is left.
 func (m *Manager) Create(ctx context.Context, request api.CreateRequest) (api.Sandbox, error) {
@@ -42,6 +36,9 @@ func (m *Manager) Create(ctx context.Context, request api.CreateRequest) (api.Sa
 
 // createFrom starts the sandbox that plan describes, with the files and memory of s if that is set.
 func (m *Manager) createFrom(ctx context.Context, name string, plan record, s *snapshot) (api.Sandbox, error) {
+	if err := m.checkTier(plan); err != nil {
+		return api.Sandbox{}, err
+	}
 	plan.Tenancy = tenancyOf(ctx, plan)
 	plan.State, plan.Created = api.Starting, false
 	if err := m.settleNetwork(ctx, &plan, s.grants()); err != nil {
@@ -74,12 +71,11 @@ func (m *Manager) createFrom(ctx context.Context, name string, plan record, s *s
 // planRequest checks a request, and settles everything about the sandbox but its image and its run.
 func (m *Manager) planRequest(request api.CreateRequest) (record, error) {
 	r := record{
-		Isolation: cmp.Or(request.Isolation, defaultIsolation), Asked: request.Limits, Env: request.Env, Workspace: request.Workspace,
+		Isolation: cmp.Or(request.Isolation, m.DefaultTier()), Asked: request.Limits, Env: request.Env, Workspace: request.Workspace,
 		IdleMS: cmp.Or(request.IdleMS, api.DefaultIdleMS), OnTimeout: cmp.Or(request.OnTimeout, api.OnTimeoutKill), Network: request.Network,
 	}
-	if m.Drivers[r.Isolation] == nil {
-		return r, api.Errorf(api.Unsupported, "this build has no isolation tier %q", r.Isolation).
-			WithHint("It has: %s.", strings.Join(slices.Sorted(maps.Keys(m.Drivers)), ", "))
+	if _, err := m.availableTier(r.Isolation); err != nil {
+		return r, err
 	}
 	if err := cmp.Or(checkName(request.Name), checkEnv(request.Env), checkWorkspace(request.Workspace), checkLifetime(request)); err != nil {
 		return r, err

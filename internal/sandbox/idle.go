@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/driver"
 )
 
 const (
@@ -50,8 +51,9 @@ func (r *run) sampleCPU(ctx context.Context) {
 }
 
 // watchIdle freezes a quiet guest after half its idle time, and pauses it after all of it.
+// One whose memory cannot be kept stays frozen.
 func (m *Manager) watchIdle(b *box, r *run, idle time.Duration) {
-	if _, err := r.saver(); err != nil {
+	if _, ok := r.guest.(driver.Freezer); !ok {
 		return
 	}
 	step := min(idle/8, longestIdleStep)
@@ -65,7 +67,7 @@ func (m *Manager) watchIdle(b *box, r *run, idle time.Duration) {
 		m.changeRun(b, r, func(ctx context.Context) error {
 			r.sampleCPU(ctx)
 			switch quiet := r.quietFor(); {
-			case quiet >= idle:
+			case quiet >= idle && r.mayIdle:
 				// Frozen first, so that it stays so if the save fails.
 				err := r.setFrozen(ctx, true)
 				if err == nil {

@@ -142,6 +142,7 @@ func (w *tailWriter) Write(data []byte) (int, error) {
 
 // createScratch starts a sandbox for Paddock's own work, which the next daemon removes.
 func (m *Manager) createScratch(ctx context.Context, request api.CreateRequest) (*box, error) {
+	request.Isolation = m.buildTier()
 	plan, err := m.planRequest(request)
 	if err != nil {
 		return nil, err

@@ -4,7 +4,6 @@ package sandbox
 
 import (
 	"context"
-	"errors"
 	"io"
 	"path"
 	"slices"
@@ -14,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/api"
-	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/image/imagestore"
 	"github.com/paddock-sandbox/paddock/internal/image/layertar"
 	"github.com/paddock-sandbox/paddock/internal/layer"
@@ -60,13 +58,17 @@ func (m *Manager) pinForImage(ctx context.Context, b *box, holder string) (rec r
 		return rec, api.Errorf(api.Unsupported, "sandbox %s runs on this machine's own programs, which are not an image", b.ref()).
 			WithHint("Take files out with `paddock cp`, or move it first with `paddock image switch %s IMAGE`.", b.ref())
 	}
-	if r := b.currentRun(); r != nil {
-		err = r.whileFrozen(ctx, func(saver driver.Saver) (bool, error) { return false, m.pin(ctx, b, saver) })
-	} else {
-		err = m.pin(ctx, b, nil)
-	}
 	rec = b.snapshot()
-	return rec, errors.Join(err, m.Layers.Hold(holder, rec.Pinned...))
+	fix := func() (_ bool, err error) {
+		rec.Pinned, err = m.fixFiles(ctx, b, holder)
+		return false, err
+	}
+	if r := b.currentRun(); r != nil {
+		err = r.whileFrozen(ctx, fix)
+	} else {
+		_, err = fix()
+	}
+	return rec, err
 }
 
 func (m *Manager) diskImage(ctx context.Context, b *box, rec record) (*imagestore.Image, error) {

@@ -59,6 +59,7 @@ type Manager struct {
 	networks networks
 	memory   *ledger
 	pool     *pool
+	probes   sync.Map // of *probed, by tier
 
 	mu        sync.Mutex
 	byID      map[string]*box

@@ -37,10 +37,14 @@ func (m *Manager) pause(ctx context.Context, b *box, reason string) error {
 	case r == nil:
 		return b.notRunning()
 	}
+	saver, err := m.saverOf(r, next, fmt.Sprintf("`paddock stop %s` keeps the files.", b.ref()))
+	if err != nil {
+		return err
+	}
 	if err := r.awaitCalls(ctx, b); err != nil {
 		return err
 	}
-	err := r.whileFrozen(ctx, func(saver driver.Saver) (stayFrozen bool, err error) {
+	err = r.whileFrozen(ctx, func() (stayFrozen bool, err error) {
 		if err = saveMemory(ctx, saver, b.memoryDir()); err == nil {
 			next.State, next.Reason, next.Memory, next.SavedToken = api.Paused, reason, true, next.Token
 			err = m.persist(ctx, b, next)
@@ -81,11 +85,13 @@ func saveMemory(ctx context.Context, saver driver.Saver, dir string) error {
 	return saved.Seal(dir)
 }
 
-func (r *run) saver() (driver.Saver, error) {
+// saverOf says, in instead, what to do with a guest whose memory cannot be kept.
+func (m *Manager) saverOf(r *run, rec record, instead string) (driver.Saver, error) {
 	if saver, ok := r.guest.(driver.Saver); ok {
 		return saver, nil
 	}
-	return nil, api.Errorf(api.Unsupported, "this isolation tier cannot keep memory").WithHint("`paddock stop` keeps the files.")
+	tier, _ := m.Tier(rec.Isolation, false) // it runs, so it has a driver
+	return nil, lacking(tier, api.CanKeepMemory, "keep memory", instead)
 }
 
 // setFrozen freezes or thaws the guest. The caller holds op.
@@ -93,18 +99,18 @@ func (r *run) setFrozen(ctx context.Context, frozen bool) error {
 	if r.frozen.Load() == frozen {
 		return nil
 	}
-	saver, err := r.saver()
-	if err != nil {
-		return err
+	freezer, ok := r.guest.(driver.Freezer)
+	if !ok {
+		return api.Errorf(api.Unsupported, "this isolation tier cannot hold a sandbox still").WithHint("Stop the sandbox first, which keeps its files.")
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), freezeTimeout)
 	defer cancel()
-	change := saver.Thaw
+	change := freezer.Thaw
 	if frozen {
-		change = saver.Freeze
+		change = freezer.Freeze
 	}
 	if err := change(ctx); err != nil {
-		if _, sure := saver.Frozen(); !sure { // a guest in neither state is of no use, and its files are safe
+		if _, sure := freezer.Frozen(); !sure { // a guest in neither state is of no use, and its files are safe
 			r.kill(fmt.Sprintf("its kernel stopped answering: %v", err))
 		}
 		return err
@@ -114,16 +120,12 @@ func (r *run) setFrozen(ctx context.Context, frozen bool) error {
 }
 
 // whileFrozen puts the guest back as it was afterwards, unless do says otherwise.
-func (r *run) whileFrozen(ctx context.Context, do func(driver.Saver) (stayFrozen bool, err error)) error {
-	saver, err := r.saver()
-	if err != nil {
-		return err
-	}
+func (r *run) whileFrozen(ctx context.Context, do func() (stayFrozen bool, err error)) error {
 	was := r.frozen.Load()
 	if err := r.setFrozen(ctx, true); err != nil {
 		return err
 	}
-	stayFrozen, err := do(saver)
+	stayFrozen, err := do()
 	return errors.Join(err, r.setFrozen(ctx, was || stayFrozen))
 }
 
@@ -150,17 +152,17 @@ func (m *Manager) wake(ctx context.Context, b *box) error {
 
 // settleDoubt finds out whether an adopted guest is frozen.
 func (r *run) settleDoubt(ctx context.Context) error {
-	saver, ok := r.guest.(driver.Saver)
+	freezer, ok := r.guest.(driver.Freezer)
 	if !ok {
 		return nil
 	}
-	frozen, sure := saver.Frozen()
+	frozen, sure := freezer.Frozen()
 	if !sure {
 		brief, cancel := context.WithTimeout(ctx, adoptPatience)
 		defer cancel()
 		_, err := r.agent.Hello(brief)
 		frozen = err != nil
-		if err := saver.Assume(frozen); err != nil {
+		if err := freezer.Assume(frozen); err != nil {
 			return err
 		}
 	}

@@ -25,9 +25,34 @@ const (
 	maxPinned = 256
 )
 
-// pin makes all of a sandbox's files part of its pinned layers, which others may
-// then share. The caller holds files and op. Saver is the frozen guest, if it has one.
-func (m *Manager) pin(ctx context.Context, b *box, saver driver.Saver) error {
+// fixFiles returns pinned layers with all of a sandbox's files, which holder then
+// holds. The caller holds files and op, and has frozen the guest if there is one.
+func (m *Manager) fixFiles(ctx context.Context, b *box, holder string) ([]string, error) {
+	var pinner driver.Pinner
+	if r := b.currentRun(); r != nil {
+		if pinner, _ = r.guest.(driver.Pinner); pinner == nil {
+			return m.copyFiles(b, holder)
+		}
+	}
+	if err := m.pin(ctx, b, pinner); err != nil {
+		return nil, err
+	}
+	pinned := b.snapshot().Pinned
+	return pinned, m.Layers.Hold(holder, pinned...)
+}
+
+// copyFiles is fixFiles for a guest that cannot be given a new top layer.
+func (m *Manager) copyFiles(b *box, holder string) ([]string, error) {
+	rec := b.snapshot()
+	pinned := slices.Concat([]string{saved.NewID()}, rec.Pinned)
+	if err := m.Layers.Hold(holder, pinned...); err != nil {
+		return nil, err
+	}
+	return pinned, layer.Copy(m.Layers.Dir(pinned[0]), ownSources(m.layerDirs(b, rec))[0])
+}
+
+// pin makes all of a sandbox's files part of its pinned layers, which others may then share.
+func (m *Manager) pin(ctx context.Context, b *box, guest driver.Pinner) error {
 	if err := m.finishPin(ctx, b); err != nil {
 		return err
 	}
@@ -49,7 +74,7 @@ func (m *Manager) pin(ctx context.Context, b *box, saver driver.Saver) error {
 	if r == nil {
 		err = os.Rename(top, filepath.Join(filepath.Dir(top), rec.Pinning))
 	} else {
-		err = saver.Pin(context.WithoutCancel(ctx), rec.Pinning)
+		err = guest.Pin(context.WithoutCancel(ctx), rec.Pinning)
 		r.pinInDoubt = err != nil
 	}
 	return errors.Join(err, m.finishPin(ctx, b))

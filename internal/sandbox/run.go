@@ -112,8 +112,8 @@ func (r *run) awaitAgent(ctx context.Context, knock func(context.Context) error)
 
 // watch follows a guest until it ends or is let go of.
 func (m *Manager) watch(b *box, r *run, rec record) {
-	_, cannotSave := r.saver()
-	r.mayIdle = rec.IdleMS > 0 && cannotSave == nil
+	_, canSave := r.guest.(driver.Saver)
+	r.mayIdle = rec.IdleMS > 0 && canSave
 	m.memory.started(b.id, r.guest, b, r)
 	m.watchers.Go(func() {
 		select {

@@ -75,6 +75,12 @@ func (m *Manager) capture(ctx context.Context, ref string, filesOnly bool) (*sna
 	if err := rec.checkCopyable(b); err != nil {
 		return nil, err
 	}
+	var saver driver.Saver
+	if r != nil && !filesOnly {
+		if saver, err = m.saverOf(r, rec, "--files-only copies the files alone."); err != nil {
+			return nil, err
+		}
+	}
 	s, err := m.newSnapshot()
 	if err != nil {
 		return nil, err
@@ -84,19 +90,19 @@ func (m *Manager) capture(ctx context.Context, ref string, filesOnly bool) (*sna
 	withMemory := !filesOnly && (r != nil || rec.Memory)
 	if r != nil {
 		rec.SavedToken = rec.Token
-		err = r.whileFrozen(ctx, func(saver driver.Saver) (_ bool, err error) {
+		err = r.whileFrozen(ctx, func() (_ bool, err error) {
 			if withMemory {
 				err = saveMemory(ctx, saver, memory)
 			}
 			if err == nil {
-				err = m.pin(ctx, b, saver)
+				rec.Pinned, err = m.fixFiles(ctx, b, s.id)
 			}
 			return false, err
 		})
-	} else if err = m.pin(ctx, b, nil); err == nil && withMemory {
+	} else if rec.Pinned, err = m.fixFiles(ctx, b, s.id); err == nil && withMemory {
 		err = saved.LinkTree(b.memoryDir(), memory)
 	}
-	rec.Memory, rec.Pinned, rec.Pinning = withMemory, b.snapshot().Pinned, ""
+	rec.Memory, rec.Pinning = withMemory, ""
 	if err == nil {
 		err = m.fillSnapshot(s, b, rec)
 	}
@@ -123,9 +129,6 @@ func (m *Manager) fillSnapshot(s *snapshot, b *box, rec record) error {
 	rec.Tenancy = Tenancy{}
 	rec.Token, rec.Group, rec.ExpiresAt, rec.Reason, rec.Notice = "", nil, time.Time{}, "", ""
 	rec.Scratch = false
-	if err := m.Layers.Hold(s.id, rec.Pinned...); err != nil {
-		return err
-	}
 	rec.Pinned = m.shorten(s.id, rec.Pinned)
 	s.Record, s.MemoryBytes = rec, folderBytes(filepath.Join(s.dir, memoryFolder))
 	return errors.Join(m.Layers.Hold(s.id, rec.Pinned...), m.Bases.HoldSame(b.id, s.id), copyState(b.dir, s.dir))

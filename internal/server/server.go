@@ -44,6 +44,7 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 		s.snapshotRoutes(),
 		s.snapshotFileRoutes(),
 		s.pruneRoutes(),
+		s.tierRoutes(),
 		s.baseRoutes(),
 		s.imageRoutes(),
 		s.buildRoutes(),

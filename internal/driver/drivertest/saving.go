@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"time"
 
@@ -38,13 +39,18 @@ const held = "remembered unnamed dirty\n"
 
 func ask(word string) string { return "echo " + word + " >/tmp/ask; cat /tmp/answer edited fresh" }
 
-func (m *machine) saver() driver.Saver {
-	saver, ok := m.guest.(driver.Saver)
+// guestAs fails unless the guest can do what its driver declares.
+func guestAs[T any](m *machine) T {
+	m.t.Helper()
+	able, ok := m.guest.(T)
 	if !ok {
-		m.t.Skip("this driver does not declare that it saves memory")
+		m.t.Fatalf("the guest is no %v, though its driver declares it", reflect.TypeFor[T]())
 	}
-	return saver
+	return able
 }
+
+func (m *machine) saver() driver.Saver     { return guestAs[driver.Saver](m) }
+func (m *machine) freezer() driver.Freezer { return guestAs[driver.Freezer](m) }
 
 func (m *machine) startHolder() {
 	m.write(m.spec.WorkspaceBase, "edited", "base\n")
@@ -74,7 +80,7 @@ func cpuTimeIsSeenFromTheHost(m *machine) {
 func freezeOutlivesTheDaemon(m *machine) {
 	m.start()
 	for range 2 {
-		m.must(m.saver().Freeze(m.t.Context()))
+		m.must(m.freezer().Freeze(m.t.Context()))
 	}
 	brief, cancel := context.WithTimeout(m.t.Context(), 200*time.Millisecond)
 	defer cancel()
@@ -85,11 +91,11 @@ func freezeOutlivesTheDaemon(m *machine) {
 	var err error
 	m.guest, err = m.driver.Adopt(m.t.Context(), m.spec.RunDir)
 	m.must(err)
-	if frozen, sure := m.saver().Frozen(); !frozen || !sure {
+	if frozen, sure := m.freezer().Frozen(); !frozen || !sure {
 		m.t.Errorf("frozen %v, sure %v", frozen, sure)
 	}
 	for range 2 {
-		m.must(m.saver().Thaw(m.t.Context()))
+		m.must(m.freezer().Thaw(m.t.Context()))
 	}
 	m.connect()
 }

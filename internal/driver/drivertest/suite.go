@@ -18,8 +18,23 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/driver"
 )
 
+// needs names the capability without which a test does not apply.
+var needs = map[string]string{
+	"UsersAndOwners":           api.CanSwitchUsers,
+	"SharesAreLive":            api.CanShare,
+	"FreezeOutlivesTheDaemon":  api.CanFreeze,
+	"RestoreKeepsEverything":   api.CanKeepMemory,
+	"PinSeparatesCopies":       api.CanKeepMemory,
+	"FailedSaveKeepsTheGuest":  api.CanKeepMemory,
+	"ChangedHostFileIsNoticed": api.CanKeepMemory,
+}
+
 // Run tests d. Agent is the path of paddock-guest.
 func Run(t *testing.T, d driver.Driver, agent string) {
+	tier := d.Probe(t.Context(), agent)
+	if !tier.Available {
+		t.Fatalf("the tier is not available: %s. %s", tier.Problem, tier.Fix)
+	}
 	for name, test := range map[string]func(*machine){
 		"UsersAndOwners":           usersAndOwners,
 		"BaseIsNeverWritten":       baseIsNeverWritten,
@@ -42,7 +57,12 @@ func Run(t *testing.T, d driver.Driver, agent string) {
 		"ChangedHostFileIsNoticed": changedHostFileIsNoticed,
 		"MemoryIsSeenFromTheHost":  memoryIsSeenFromTheHost,
 	} {
-		t.Run(name, func(t *testing.T) { test(newMachine(t, d, agent)) })
+		t.Run(name, func(t *testing.T) {
+			if capability := needs[name]; capability != "" && !tier.Has(capability) {
+				t.Skipf("the driver declares that it lacks %s: %s", capability, tier.Capability(capability).Why)
+			}
+			test(newMachine(t, d, agent))
+		})
 	}
 }
 

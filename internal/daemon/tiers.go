@@ -1,0 +1,20 @@
+//go:build linux
+
+package daemon
+
+import (
+	"path/filepath"
+
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/config"
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/driver/gvisor"
+	"github.com/paddock-sandbox/paddock/internal/paths"
+)
+
+// drivers names every tier. Helper finds one of Paddock's programs.
+func drivers(dirs paths.Dirs, _ config.Settings, helper func(name string) string) map[string]driver.Driver {
+	return map[string]driver.Driver{
+		api.GVisorTier: gvisor.Driver{Kernel: helper("paddock-gvisor"), FileServer: helper("paddock-disk"), Builds: filepath.Join(dirs.Data, "builds")},
+	}
+}
