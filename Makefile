@@ -52,6 +52,7 @@ test-deps:
 lint: $(LINTER)
 	go vet -trimpath ./...
 	GOFLAGS="$$GOFLAGS -trimpath" $(LINTER) run ./...
+	scripts/lint-examples.sh
 
 .tools/golangci-lint-%/golangci-lint:
 	GOBIN="$(abspath $(@D))" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*

@@ -12,16 +12,17 @@ import (
 )
 
 func (a *app) serverCommands() []*cobra.Command {
-	return []*cobra.Command{a.serveCommand(), a.envCommand(), a.keyCommand(), a.teamCommand(), a.auditCommand()}
+	return []*cobra.Command{a.serveCommand(), a.mcpCommand(), a.envCommand(), a.keyCommand(), a.teamCommand(), a.auditCommand()}
 }
 
 func (a *app) serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:        "serve [flags]",
 		SuggestFor: []string{"server"},
-		Short:      "Serve E2B's SDKs over HTTP",
-		Long: `Runs the daemon in the foreground, with an HTTP port for E2B's SDKs and
-the ports of sandboxes. Every call needs a key. Sandboxes go on when it stops.
+		Short:      "Serve E2B's SDKs and MCP over HTTP",
+		Long: `Runs the daemon in the foreground, with an HTTP port for E2B's SDKs, for MCP
+clients (at /mcp) and for the ports of sandboxes. Every call needs a key.
+Sandboxes go on when it stops.
 
 Unlike at E2B, a sandbox reaches no host unless its request asks for that, or you
 pass --default-egress public. Each flag is also a key of daemon.toml.`,

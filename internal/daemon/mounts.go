@@ -10,6 +10,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/e2b"
 	"github.com/paddock-sandbox/paddock/internal/e2b/envd"
 	"github.com/paddock-sandbox/paddock/internal/edge"
+	"github.com/paddock-sandbox/paddock/internal/mcp/hosted"
 )
 
 // mount puts on the TCP port all that `paddock serve` offers. ctx ends when the daemon stops.
@@ -20,6 +21,7 @@ func (d *daemon) mount(ctx context.Context, front *edge.Server) error {
 		return err
 	}
 	control.Mount(front)
+	hosted.Mount(ctx, front, control)
 	front.Handle("/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		edge.Fail(w, api.Errorf(api.NotFound, "there is no route %s %s", r.Method, r.URL.EscapedPath()))
 	}))

@@ -4,6 +4,7 @@ package e2b
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"net/http"
 	"slices"
@@ -246,15 +247,23 @@ func (s *Server) snapshot(w http.ResponseWriter, r *http.Request, o owned) error
 	if err := readJSON(w, r, &request); err != nil {
 		return err
 	}
-	name, tag := splitName(o.Team, request.Name)
+	info, err := s.makeSnapshot(r.Context(), o, request.Name, isFalse(request.Memory))
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusCreated, info)
+}
+
+func (s *Server) makeSnapshot(ctx context.Context, o owned, asked string, filesOnly bool) (info snapshotInfo, _ error) {
+	name, tag := splitName(o.Team, asked)
 	v := newVersion(building, []string{cmp.Or(tag, defaultTag)})
 	v.Source, v.Sandbox, v.Limits = source{storedPrefix + saved.NewID(), true}, o.ID, o.Asked
 	if err := checkNames(cmp.Or(name, o.ID), v.Tags); err != nil {
-		return err
+		return info, err
 	}
-	release, err := s.reserve(r.Context(), api.Resources{Snapshots: 1})
+	release, err := s.reserve(ctx, api.Resources{Snapshots: 1})
 	if err != nil {
-		return err
+		return info, err
 	}
 	// It is on record first, so that a killed daemon leaves no snapshot that no one owns.
 	var t *template
@@ -263,18 +272,18 @@ func (s *Server) snapshot(w http.ResponseWriter, r *http.Request, o owned) error
 		return err
 	})
 	if release(); err != nil {
-		return err
+		return info, err
 	}
-	_, failure := s.Sandboxes.Snapshot(r.Context(), o.ID, api.SnapshotRequest{Name: v.Source.Name, FilesOnly: isFalse(request.Memory)})
+	_, failure := s.Sandboxes.Snapshot(ctx, o.ID, api.SnapshotRequest{Name: v.Source.Name, FilesOnly: filesOnly})
 	err = s.changeTemplates(o.Team, func(h *holdings) error {
 		h.finish(o.Team, t.ID, v, "", failure)
 		return nil
 	})
 	if err := cmp.Or(failure, err); err != nil {
-		return err
+		return info, err
 	}
-	audit.Subject(r.Context(), t.ID)
-	return writeJSON(w, http.StatusCreated, t.asSnapshot(o.Team, v.Tags[0]))
+	audit.Subject(ctx, t.ID)
+	return t.asSnapshot(o.Team, v.Tags[0]), nil
 }
 
 func (s *Server) listSnapshots(w http.ResponseWriter, r *http.Request) error {
