@@ -44,6 +44,7 @@ test: test-deps build
 
 test-deps:
 	@scripts/need.sh git gcc sudo tmux vim python3 curl ps:procps umoci skopeo buildah /usr/share/doc/busybox-static:busybox-static /usr/include/stdio.h:libc6-dev node:nodejs npm
+	@scripts/need.sh Xvfb:xvfb xdotool scrot xev:x11-utils
 	@scripts/node-deps.sh >/dev/null
 	@scripts/install-agents.sh
 	@scripts/need.sh node:nodejs npm javac:default-jdk-headless ssh:openssh-client psql:postgresql /usr/lib/postgresql:postgresql openssl nsenter:util-linux \

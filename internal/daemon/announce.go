@@ -34,6 +34,7 @@ func (f *front) announce(settings config.Settings) {
 		scheme, _, _ := strings.Cut(f.status.URL, ":")
 		text := fmt.Sprintf("Paddock is serving on %s\n", f.status.URL) +
 			"  SDKs     eval \"$(paddock env)\"\n" +
+			fmt.Sprintf("  MCP      %s/mcp\n", f.status.URL) +
 			fmt.Sprintf("  Ports    %s://PORT-ID.%s\n", scheme, f.status.Domain) +
 			fmt.Sprintf("  Egress   %s\n", describeEgress(settings))
 		if f.metrics != nil {

@@ -51,3 +51,15 @@ func TestMCPOverHTTPKeepsKeysApart(t *testing.T) {
 		}
 	}
 }
+
+func TestMCPDesktopToolsReachTheScreen(t *testing.T) {
+	e := New(t)
+	s, id := e.Serve(), e.Create()
+	guestShell(e, id, `export DISPLAY=:0
+		Xvfb :0 -screen 0 640x480x24 -noreset >/dev/null 2>&1 &
+		until xdotool getdisplaygeometry; do sleep 0.1; done
+		stdbuf -oL xev -geometry 600x400+0+0 >/tmp/events 2>&1 &
+		until grep -q Expose /tmp/events; do sleep 0.1; done`).WantStatus(0)
+	e.Must("snapshot", id, "bare-desktop")
+	s.Node("mcp/desktop.mjs", "bare-desktop").Run().WantStatus(0)
+}
