@@ -44,6 +44,8 @@ type CreateRequest struct {
 	OnTimeout string `json:"on_timeout,omitempty"`
 	Setup     *Setup `json:"setup,omitempty"`
 	Agent     *Agent `json:"agent,omitempty"`
+	// Labels are what its usage can be grouped by. Forks have them too.
+	Labels map[string]string `json:"labels,omitempty"`
 	// HostTools tells the host image where the caller's own tools are.
 	HostTools *HostTools `json:"host_tools,omitempty"`
 }

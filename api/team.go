@@ -17,6 +17,8 @@ type TeamLimits struct {
 	Quota Resources `json:"quota"`
 	// RequestsPerSecond bounds calls made with the team's keys. A second's worth may come at once.
 	RequestsPerSecond int `json:"requests_per_second,omitempty"`
+	// Budget is what it may be charged in a calendar month, before its sandboxes are paused.
+	Budget float64 `json:"budget,omitempty"`
 }
 
 // Resources is an amount of what teams hold. A sandbox counts with its limits, paused or not.

@@ -33,7 +33,11 @@ func locate(membership, mountinfo string) Group {
 			unified = mounted(mountinfo, "cgroup2", "", fields[2])
 			continue
 		}
-		taken := among(controllers, strings.Split(fields[1], ","))
+		names := strings.Split(fields[1], ",")
+		taken := among(controllers, names)
+		if len(taken) == 0 { // most machines mount it with the CPU's
+			taken = among([]Controller{accounting}, names)
+		}
 		if len(taken) == 0 {
 			continue
 		}

@@ -99,6 +99,7 @@ files only when you apply them.`,
 	addGroup(root, "Network and keys", a.netCommand(), a.secretCommand())
 	addGroup(root, "Images and volumes", a.imageCommand(), a.volumeCommand())
 	addGroup(root, "Serve SDKs and teams", a.serverCommands()...)
+	addGroup(root, "Usage and cost", a.usageCommand(), a.costCommand())
 	addGroup(root, "Paddock itself", a.doctorCommand(), a.configCommand(), a.pruneCommand(), a.daemonCommand(), a.versionCommand())
 	root.SetHelpCommandGroupID("Paddock itself")
 	root.SetCompletionCommandGroupID("Paddock itself")

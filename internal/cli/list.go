@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -110,6 +112,9 @@ func sandboxFacts(s *api.Sandbox) (rows [][]string) {
 	add("Reason", s.Reason)
 	add("Notice", s.Notice)
 	add("Copy of", s.Parent)
+	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
+		add("Label", key+"="+s.Labels[key])
+	}
 	add("Isolation", s.Isolation)
 	add("Image", s.Image)
 	add("Digest", s.ImageDigest)

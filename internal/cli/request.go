@@ -19,6 +19,7 @@ func (a *app) createRequest(name string, settings config.Settings) (api.CreateRe
 		Limits:    settings.Limits(),
 		HostTools: callerTools(),
 		Volumes:   settings.Volumes(),
+		Labels:    settings.Labels(),
 		IdleMS:    cmp.Or(settings.Duration(config.Idle).Milliseconds(), api.NeverIdle),
 		OnTimeout: settings.Get(config.OnTimeout),
 	}

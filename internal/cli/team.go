@@ -15,7 +15,7 @@ import (
 
 func (a *app) teamCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "team", SuggestFor: []string{"teams", "quota"}, Short: "Set the quotas and rate limits of teams",
+		Use: "team", SuggestFor: []string{"teams", "quota"}, Short: "Set the quotas, rate limits and budgets of teams",
 		Example: "  paddock team set research --sandboxes 20 --memory 32G --rate 50",
 	}
 	set := &cobra.Command{
@@ -47,6 +47,7 @@ func limitFlags(limits *api.TeamLimits) *pflag.FlagSet {
 	count(&quota.Volumes, "volumes")
 	count(&quota.Secrets, "secrets")
 	flags.IntVar(&limits.RequestsPerSecond, "rate", limits.RequestsPerSecond, "make at most `N` requests a second")
+	flags.Var((*amountFlag)(&limits.Budget), "budget", "pause its sandboxes once it has been charged `AMOUNT` in a month")
 	return flags
 }
 

@@ -43,7 +43,7 @@ var Keys = []*Key{
 	Image, Isolation, CPUs, Memory, Disk, PIDs, Timeout, OnTimeout, Idle, Env, EnvFile, Share, Volume,
 	Workspace, NoWorkspace, Mount, Include, Exclude, User, Workdir,
 	Allow, Deny, Secret, ExposeKeys,
-	Setup, SetupAllow, SetupSecret, SetupInput, SetupAgain, Agent,
+	Setup, SetupAllow, SetupSecret, SetupInput, SetupAgain, Agent, Label,
 }
 
 // The keys.

@@ -19,6 +19,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/build"
 	"github.com/paddock-sandbox/paddock/internal/limit"
+	"github.com/paddock-sandbox/paddock/internal/meter"
 	"github.com/paddock-sandbox/paddock/internal/metrics"
 	"github.com/paddock-sandbox/paddock/internal/paths"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
@@ -91,6 +92,8 @@ func run(ctx context.Context, dirs paths.Dirs, front *front) error {
 	if front != nil {
 		structureLog(config.Settings)
 	}
+	config.Meter = meter.New(db, meter.RatesOf(config.Settings))
+	defer config.Meter.Close()
 	sandboxes, err := sandbox.Open(ctx, config)
 	if err != nil {
 		return err
@@ -107,6 +110,7 @@ func run(ctx context.Context, dirs paths.Dirs, front *front) error {
 	if err := d.openTeams(ctx); err != nil {
 		return err
 	}
+	config.Meter.Start(front != nil, meter.Teams{List: d.teams.Teams, Hold: sandboxes.HoldTeam})
 	if d.schedules, err = schedule.Open(ctx, db, sandboxes); err != nil {
 		return err
 	}

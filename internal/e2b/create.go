@@ -17,6 +17,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/meter"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -136,9 +137,9 @@ func patiently(ctx context.Context, start func(context.Context) error) error {
 	return err
 }
 
-// busy tells a want of room on the host, which passes, from a team's quota.
+// busy tells a want of room on the host, which passes, from a team's quota or budget.
 func busy(err error) error {
-	if api.IsKind(err, api.Exhausted) {
+	if api.IsKind(err, api.Exhausted) && !errors.Is(err, meter.ErrSpent) {
 		return api.Errorf(api.Unavailable, "the server is busy: %w", err).WithHint("Try again.")
 	}
 	return err

@@ -64,8 +64,11 @@ func (h *Host) Available() int64 {
 // Cost is the host memory that a guest takes now. It is cheap enough to poll.
 func Cost(guest Guest) (int64, error) {
 	used, err := guest.MemoryUsed()
-	return used + privateMemory(guest.PID()) + guestOverhead, err
+	return used + Overhead(guest), err
 }
+
+// Overhead is the part of Cost that is not the guest's own memory.
+func Overhead(guest Guest) int64 { return privateMemory(guest.PID()) + guestOverhead }
 
 // Size words a number of bytes.
 func Size(bytes int64) string { return size(bytes) }

@@ -115,6 +115,11 @@ func (l *Link) Dial(ctx context.Context, port uint16) (net.Conn, error) {
 	return conn, nil
 }
 
+// Traffic is how many bytes the guest has sent and received, packet headers included.
+func (l *Link) Traffic() (sent, received int64) {
+	return l.wire.fromGuest.Load(), l.wire.toGuest.Load()
+}
+
 // Close breaks every connection.
 func (l *Link) Close() {
 	l.closed.Store(true)

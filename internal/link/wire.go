@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -38,6 +39,8 @@ type wire struct {
 	// window is a TCP window that fits the socket's buffer. The guest drops what does not.
 	window  int
 	reading sync.WaitGroup
+
+	fromGuest, toGuest atomic.Int64 // in bytes
 }
 
 func newWire(socket *os.File, world World) (*wire, error) {
@@ -80,6 +83,7 @@ func (w *wire) receive(fd int) (done, open bool) {
 	case n <= 0:
 		return true, errors.Is(err, unix.EINTR)
 	}
+	w.fromGuest.Add(int64(n))
 	w.deliver(buf[:n])
 	return true, true
 }
@@ -109,7 +113,8 @@ func (w *wire) WritePackets(packets stack.PacketBufferList) (int, tcpip.Error) {
 // send drops a packet that the guest will not take, as a network would.
 func (w *wire) send(parts ...[]byte) {
 	write := func(fd uintptr) bool {
-		_, err := unix.SendmsgBuffers(int(fd), parts, nil, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+		n, err := unix.SendmsgBuffers(int(fd), parts, nil, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+		w.toGuest.Add(int64(max(n, 0)))
 		return !errors.Is(err, unix.EAGAIN)
 	}
 	sent := false

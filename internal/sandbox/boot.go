@@ -29,6 +29,9 @@ func (m *Manager) Start(ctx context.Context, ref string) (api.Sandbox, error) {
 }
 
 func (m *Manager) ensureRunning(ctx context.Context, b *box) error {
+	if err := m.Meter.Allow(b.snapshot().Tenancy.Team); err != nil {
+		return err
+	}
 	m.noticeCrash(ctx, b)
 	if r := b.currentRun(); r != nil {
 		r.use.touch()
@@ -83,6 +86,9 @@ func (m *Manager) boot(ctx context.Context, b *box) error {
 
 // beginRun waits for memory, and puts a new run on record.
 func (m *Manager) beginRun(ctx context.Context, b *box, change func(*record)) (record, error) {
+	if err := m.Meter.Allow(b.snapshot().Tenancy.Team); err != nil {
+		return record{}, err
+	}
 	if err := m.finishPin(ctx, b); err != nil {
 		return record{}, err
 	}

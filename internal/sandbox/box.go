@@ -102,6 +102,8 @@ type box struct {
 	spare *spare
 	// waiting is set to the reason while the sandbox waits for memory.
 	waiting atomic.Pointer[string]
+	// holding is set while it is being paused for its team's budget.
+	holding atomic.Bool
 
 	// mu guards the fields below. Writing them takes op as well.
 	mu       sync.Mutex
@@ -221,6 +223,7 @@ func (m *Manager) publish(b *box, next record, r *run) {
 	b.record, b.run = next, r
 	m.armDeadline(b)
 	b.mu.Unlock()
+	m.meterState(b)
 	if err := m.Layers.Hold(b.id, next.Pinned...); err != nil {
 		slog.Error("freeing layers", "id", b.id, "error", err)
 	}

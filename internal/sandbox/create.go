@@ -80,8 +80,8 @@ func (m *Manager) planRequest(request api.CreateRequest) (record, error) {
 	if err := cmp.Or(checkName(request.Name), checkEnv(request.Env), checkWorkspace(request.Workspace), checkLifetime(request)); err != nil {
 		return r, err
 	}
-	r.CodingAgent, r.setup = request.Agent, request.Setup
-	if err := cmp.Or(checkAgent(request.Agent), checkSetup(request.Setup)); err != nil {
+	r.CodingAgent, r.setup, r.Tenancy.Labels = request.Agent, request.Setup, request.Labels
+	if err := cmp.Or(checkLabels(request.Labels), checkAgent(request.Agent), checkSetup(request.Setup)); err != nil {
 		return r, err
 	}
 	var err error

@@ -34,6 +34,7 @@ func (m *Manager) Fork(ctx context.Context, ref string, request api.ForkRequest)
 			slog.Error("clearing up after a fork", "id", s.Sandbox, "error", err)
 		}
 	}()
+	parent, _ := m.Inspect(s.Sandbox) // one that has just gone has no labels to hand down
 	forks := make([]api.Sandbox, count)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(2 * runtime.NumCPU()) // a start also waits, for the disk and the host's kernel
@@ -41,7 +42,7 @@ func (m *Manager) Fork(ctx context.Context, ref string, request api.ForkRequest)
 		group.Go(func() (err error) {
 			if err = groupCtx.Err(); err == nil {
 				plan := s.Record
-				plan.Parent = s.Sandbox
+				plan.Parent, plan.Tenancy.Labels = s.Sandbox, parent.Labels
 				forks[i], err = m.createFrom(groupCtx, "", plan, s)
 			}
 			return err

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/meter"
 	"github.com/paddock-sandbox/paddock/internal/saved"
 	"github.com/paddock-sandbox/paddock/internal/store"
 )
@@ -29,6 +30,7 @@ func stoppedBox(t *testing.T) (*Manager, *box) {
 	m.Store, err = store.Open(t.Context(), filepath.Join(m.Dirs.Data, "db"))
 	must(t, err)
 	t.Cleanup(func() { _ = m.Store.Close() })
+	m.Meter = meter.New(m.Store, meter.Rates{})
 	m.Layers, err = saved.OpenLayers(filepath.Join(m.Dirs.Data, "layers"))
 	must(t, err)
 	b := m.newBox("box", "", time.Now())

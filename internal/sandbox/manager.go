@@ -22,6 +22,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/image/imagestore"
 	"github.com/paddock-sandbox/paddock/internal/limit"
+	"github.com/paddock-sandbox/paddock/internal/meter"
 	"github.com/paddock-sandbox/paddock/internal/paths"
 	"github.com/paddock-sandbox/paddock/internal/saved"
 	"github.com/paddock-sandbox/paddock/internal/secret"
@@ -38,6 +39,7 @@ type Config struct {
 	Bases    *workspace.Bases
 	Secrets  *secret.Store
 	Limits   *limit.Host
+	Meter    *meter.Meter
 	Drivers  map[string]driver.Driver // by isolation tier
 	// AgentProgram is the path of paddock-guest.
 	AgentProgram string
@@ -97,6 +99,7 @@ func (m *Manager) add(b *box) error {
 }
 
 func (m *Manager) drop(b *box) {
+	m.Meter.End(b.id)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.byID, b.id)

@@ -116,6 +116,8 @@ func (r *run) setFrozen(ctx context.Context, frozen bool) error {
 		return err
 	}
 	r.frozen.Store(frozen)
+	r.overBudget.Store(false)
+	r.remeter()
 	return nil
 }
 

@@ -26,6 +26,9 @@ type run struct {
 	link  *link.Link
 	gate  *gate
 	agent *guestclient.Client
+	gauge *gauge
+	// remeter follows a freeze or a thaw.
+	remeter func()
 	// held ends when the daemon lets go of the guest.
 	held   context.Context
 	detach func()
@@ -33,7 +36,9 @@ type run struct {
 	killedFor atomic.Pointer[string]
 	use       activity
 	frozen    atomic.Bool // written under op
-	mayIdle   bool        // set before it is watched
+	// overBudget is set while it is frozen in place of a pause for its team's budget.
+	overBudget atomic.Bool
+	mayIdle    bool // set before it is watched
 
 	// The box's op guards the rest.
 	cpuTime time.Duration // as of cpuAt
@@ -55,6 +60,7 @@ func (m *Manager) attach(b *box, rec record, guest driver.Guest) (*run, error) {
 	}
 	held, cancel := context.WithCancel(context.Background())
 	r := &run{guest: guest, link: l, gate: gate, held: held, cpuAt: time.Now()}
+	r.gauge, r.remeter = newGauge(b.runDir(), rec.Group, guest, l), func() { m.meterState(b) }
 	r.use.touch()
 	r.detach = sync.OnceFunc(func() {
 		cancel()
@@ -123,7 +129,7 @@ func (m *Manager) watch(b *box, r *run, rec record) {
 		}
 	})
 	m.watchers.Go(func() {
-		rec.Group.WatchMemory(r.held, r.guest, func(ctx context.Context, reason string) error {
+		rec.Group.WatchMemory(r.held, r.gauge, func(ctx context.Context, reason string) error {
 			_, err := r.agent.KillLargest(ctx, reason)
 			return err
 		}, r.kill)

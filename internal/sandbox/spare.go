@@ -194,6 +194,7 @@ func (m *Manager) launch(ctx context.Context, rec record, spec driver.Spec) (dri
 			return nil, err
 		}
 	}
+	spec.Confine = noteRoots(spec.RunDir, spec.Confine)
 	return m.Drivers[rec.Isolation].Start(ctx, spec)
 }
 

@@ -37,6 +37,7 @@ func (m *Manager) stop(ctx context.Context, b *box, reason string) error {
 	// Commands end during the shutdown, and their callers will ask why.
 	b.update(func(rec *record) { rec.Reason = reason })
 	if r.setFrozen(ctx, false) == nil {
+		m.Meter.Read(b.id)
 		r.shutDown(ctx, b)
 	}
 	return m.settle(ctx, b, api.Stopped, reason)
@@ -71,6 +72,7 @@ func (m *Manager) endRun(ctx context.Context, b *box, rec record) error {
 	if tier == nil {
 		return fmt.Errorf("this build has no isolation tier %q", rec.Isolation)
 	}
+	m.Meter.Read(b.id)
 	err := tier.Destroy(ctx, b.runDir())
 	if r := b.currentRun(); r != nil {
 		r.detach()

@@ -34,7 +34,7 @@ func tenancyOf(ctx context.Context, plan record) Tenancy {
 	if fresh, ok := ctx.Value(tenancyKey{}).(func() Tenancy); ok && !plan.Scratch {
 		return fresh()
 	}
-	return Tenancy{}
+	return Tenancy{Labels: plan.Tenancy.Labels}
 }
 
 // Tenant describes a sandbox with its tenancy.

@@ -15,7 +15,7 @@ import (
 )
 
 // changesNothing holds the last words of the routes that are no GET, and yet only read.
-var changesNothing = []string{"attach", "connect", "explain", "content", "reviews", "renew"}
+var changesNothing = []string{"attach", "connect", "explain", "content", "reviews", "renew", "cost"}
 
 func (s *Server) operationRoutes() map[string]handler {
 	return map[string]handler{

@@ -57,6 +57,7 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 		s.networkRoutes(),
 		s.secretRoutes(),
 		s.teamRoutes(),
+		s.usageRoutes(),
 		s.operationRoutes(),
 	} {
 		for pattern, route := range routes {

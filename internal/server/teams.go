@@ -32,10 +32,16 @@ func (s *Server) setTeam(w http.ResponseWriter, r *http.Request) error {
 	if err := readJSON(w, r, &limits); err != nil {
 		return err
 	}
+	if before, _ := s.daemon.Teams().Team(r.PathValue("name")); limits.Budget != before.Budget {
+		if err := s.sandboxes.Meter.CheckBudget(limits.Budget); err != nil {
+			return err
+		}
+	}
 	team, err := s.daemon.Teams().Set(r.Context(), r.PathValue("name"), limits)
 	if err != nil {
 		return err
 	}
+	s.sandboxes.Meter.KeepBudgets(r.Context())
 	return writeJSON(w, http.StatusOK, team)
 }
 
