@@ -54,6 +54,7 @@ lint: $(LINTER)
 	go vet -trimpath ./...
 	GOFLAGS="$$GOFLAGS -trimpath" $(LINTER) run ./...
 	scripts/lint-examples.sh
+	scripts/lint-interpreter.sh
 
 .tools/golangci-lint-%/golangci-lint:
 	GOBIN="$(abspath $(@D))" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*

@@ -12,6 +12,7 @@ const sdkBurst = 100
 func init() {
 	register("sdk", measureSDK)
 	register("sdk-burst", measureSDKBurst)
+	register("sdk-code", measureSDKCode)
 }
 
 func measureSDK(l *lab) ([]result, error) {
@@ -66,4 +67,16 @@ func measureSDKBurst(l *lab) ([]result, error) {
 	r := result{name: fmt.Sprintf("SDK, all of %d creates at once", sdkBurst), unit: "ms", peerName: "the first create"}
 	err = repeat(1, s.step("create", &r.peer), s.step(fmt.Sprint("burst ", sdkBurst), &r.ours))
 	return whole(err, r)
+}
+
+func measureSDKCode(l *lab) ([]result, error) {
+	s, err := l.newSDK("code-interpreter-v1")
+	if err != nil {
+		return nil, err
+	}
+	code := result{name: `SDK runCode("1+1"), warm`, unit: "ms", peerName: "a plain command", maxRatio: 2}
+	if err := repeat(1, s.step("interpreter", nil)); err != nil {
+		return nil, err
+	}
+	return whole(repeat(l.rounds, s.step("command", &code.peer), s.step("code", &code.ours)), code)
 }

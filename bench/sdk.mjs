@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict'
 import { randomBytes } from 'node:crypto'
 import { createInterface } from 'node:readline'
+import { Sandbox as Interpreter } from '@e2b/code-interpreter'
 import { Sandbox } from 'e2b'
 
 const patient = { timeoutMs: 1_800_000, requestTimeoutMs: 600_000 }
@@ -27,6 +28,13 @@ const steps = {
   kill: () => sandbox.kill(),
   burst: (count) => Promise.all(Array.from({ length: count }, create)),
   copy,
+  interpreter: async () => {
+    sandbox = await Interpreter.create(patient)
+    await steps.command()
+    await steps.code()
+  },
+  command: () => sandbox.commands.run('true'),
+  code: async () => assert.equal((await sandbox.runCode('1+1')).text, '2'),
 }
 
 for await (const line of createInterface({ input: process.stdin })) {

@@ -11,6 +11,9 @@ import (
 // Volume needs approval in a project's file, since a volume holds other projects' data.
 var Volume = &Key{Name: "volume", Usage: "mount a volume: `NAME:PATH`, or NAME:PATH:ro", List: true, parse: parseVolume}
 
+// BuiltInImages are those of package recipe, which the command line does not link.
+var BuiltInImages = []string{"base", "base-minimal", "code-interpreter-v1"}
+
 // The daemon's keys for images.
 var (
 	// Registry serves the names that have none of their own. "none" turns that off.

@@ -43,11 +43,14 @@ var (
 	DefaultIsolation = &Key{Name: "default-isolation", Usage: "the `TIER` of a sandbox that asks for none (default gvisor)",
 		Choices: tiers, parse: oneOf(tiers), fallback: "gvisor"}
 
+	Prepare = &Key{Name: "prepare", Usage: "make the built-in `TEMPLATE` at the start, and not on first use",
+		List: true, Choices: BuiltInImages, parse: oneOf(BuiltInImages)}
+
 	MetricsListen = &Key{Name: "metrics-listen", Usage: "serve Prometheus metrics, without a key, on `ADDR`", parse: parseListen}
 	LogFormat     = &Key{Name: "log-format", Usage: "log in `FORMAT`: text (default) or json", Choices: logFormats, parse: oneOf(logFormats), fallback: "text"}
 	LogLevel      = &Key{Name: "log-level", Usage: "log from `LEVEL` up: debug, info (default), warn or error", Choices: logLevels, parse: oneOf(logLevels), fallback: "info"}
 
-	ServeKeys = []*Key{Listen, Domain, URL, TLSCert, TLSKey, DefaultEgress, MaxEgress, DenyEgress, MinIsolation, DefaultIsolation, MetricsListen, LogFormat, LogLevel}
+	ServeKeys = []*Key{Listen, Domain, URL, TLSCert, TLSKey, DefaultEgress, MaxEgress, DenyEgress, MinIsolation, DefaultIsolation, Prepare, MetricsListen, LogFormat, LogLevel}
 )
 
 // Variable names the variable that stands for one of the daemon's keys.

@@ -27,7 +27,7 @@ func structureLog(settings config.Settings) {
 }
 
 // announce says that the server is up, and how it differs from what a user of E2B expects.
-func (f *front) announce(settings config.Settings) {
+func (f *front) announce(settings config.Settings, hasBase bool) {
 	if settings.Get(config.LogFormat) == "json" {
 		slog.Info("Paddock is serving", "url", f.status.URL, "domain", f.status.Domain, "egress", describeEgress(settings))
 	} else {
@@ -37,6 +37,9 @@ func (f *front) announce(settings config.Settings) {
 			fmt.Sprintf("  MCP      %s/mcp\n", f.status.URL) +
 			fmt.Sprintf("  Ports    %s://PORT-ID.%s\n", scheme, f.status.Domain) +
 			fmt.Sprintf("  Egress   %s\n", describeEgress(settings))
+		if !hasBase && !settings.Has(config.Prepare) {
+			text += "  Images   made on first use, which takes longer than an SDK waits; `paddock image pull base` does it now\n"
+		}
 		if f.metrics != nil {
 			text += fmt.Sprintf("  Metrics  http://%s/metrics\n", f.metrics.Addr())
 		}

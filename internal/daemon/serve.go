@@ -116,7 +116,7 @@ func (f *front) serve(ctx context.Context, d *daemon, socket net.Listener, nativ
 		scrapes.Handle("GET /metrics", d.Metrics())
 		f.metrics.Open(scrapes, d.sandboxes.Store.Ping)
 	}
-	f.announce(d.sandboxes.Settings)
+	f.announce(d.sandboxes.Settings, d.sandboxes.Images.Has(api.BaseImage))
 	_, _ = systemd.SdNotify(false, systemd.SdNotifyReady) // does nothing unless systemd asked
 
 	local := make(chan error, 1)

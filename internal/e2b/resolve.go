@@ -49,31 +49,3 @@ func (s *Server) isShared(ref string) bool {
 	}
 	return s.Sandboxes.Images.Has(ref) || recipe.Find(ref) != nil
 }
-
-// making is a built-in image on its way.
-type making struct {
-	done chan struct{}
-	err  error
-}
-
-// awaitBuiltIn has an image made. That goes on if the caller leaves, for it may take longer than an SDK waits.
-func (s *Server) awaitBuiltIn(ctx context.Context, name string) error {
-	stored, begun := s.making.LoadOrStore(name, &making{done: make(chan struct{})})
-	m := stored.(*making)
-	if !begun {
-		go func() {
-			defer close(m.done)
-			defer s.making.Delete(name)
-			img, err := s.Sandboxes.PullImage(s.alive, api.PullRequest{Ref: name, IfMissing: true}, nil)
-			if m.err = err; err == nil {
-				img.Release()
-			}
-		}()
-	}
-	select {
-	case <-m.done:
-		return m.err
-	case <-ctx.Done():
-		return api.Errorf(api.Unavailable, "template %s is being made, which happens once", name).WithHint("Try again in a minute.")
-	}
-}

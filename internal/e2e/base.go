@@ -22,12 +22,21 @@ var spareBase = filepath.Join(os.TempDir(), fmt.Sprint("paddock-spare-base-", os
 // Call it before the first command. The image is made from apt once for each recipe.
 func (e *Env) UseBase() {
 	e.t.Helper()
-	source, images := baseImages(e.t), filepath.Join(e.PaddockHome, "images")
+	e.borrowImages(baseImages(e.t))
+}
+
+// borrowImages lays a store of images over the Env's.
+func (e *Env) borrowImages(source string) {
+	e.t.Helper()
+	images := filepath.Join(e.PaddockHome, "images")
 	parts, err := filepath.Glob(source + "/oci/*/*")
 	e.must(err)
 	for _, part := range append(parts, source+"/oci/index.json") {
 		name := strings.TrimPrefix(part, source)
 		e.must(os.MkdirAll(filepath.Dir(images+name), 0o700))
+		if e.Exists(images+name) && name != "/oci/index.json" {
+			continue
+		}
 		if strings.HasPrefix(name, "/oci/layers/") || strings.HasPrefix(name, "/oci/blobs/") {
 			e.borrowed = append(e.borrowed, name)
 		}

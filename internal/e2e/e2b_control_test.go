@@ -97,10 +97,3 @@ func TestE2BTemplates(t *testing.T) {
 	s := e.Serve()
 	s.Node("control/templates.mjs", s.NewKey("other")).Run().WantStatus(0)
 }
-
-func TestE2BProgramRunsUnchanged(t *testing.T) {
-	e := NewOrdinary(t)
-	e.UseBase()
-	e.Lab().HTTPS("a.example.com", http.HandlerFunc(echoKeyHeader))
-	e.Serve().Node("control/program.mjs").Run().WantStatus(0)
-}

@@ -31,6 +31,9 @@ var making = make(lock, 1)
 
 // recipeSource is fromApt, or the name of the image that a recipe starts from.
 func (m *Manager) recipeSource(r *recipe.Recipe) string {
+	if r.On != "" {
+		r = recipe.Find(r.On)
+	}
 	switch source := m.Settings.Get(config.BaseFrom); {
 	case source != "auto":
 		return source
@@ -40,18 +43,38 @@ func (m *Manager) recipeSource(r *recipe.Recipe) string {
 	return r.From
 }
 
-// makeBuiltIn follows a recipe in a sandbox, and stores that one's disk as a single layer.
+// makeBuiltIn follows a recipe, unless another caller has done that meanwhile.
 func (m *Manager) makeBuiltIn(ctx context.Context, r *recipe.Recipe, request api.PullRequest, progress func(api.ImageProgress)) (*imagestore.Image, error) {
-	step := func(name string) { imagestore.NewMeter(name, nil, progress) }
+	before, _ := m.Images.Inspect(r.Name) // there may be none
+	var parent *imagestore.Image
+	if r.On != "" {
+		var err error
+		if parent, err = m.PullImage(ctx, api.PullRequest{Ref: r.On, IfMissing: true, Auth: request.Auth}, progress); err != nil {
+			return nil, err
+		}
+		defer parent.Release()
+	}
+	if len(making) > 0 {
+		imagestore.NewMeter("Waiting for an image that is being made", nil, progress)
+	}
 	if err := making.acquire(ctx); err != nil {
 		return nil, err
 	}
 	defer making.unlock()
-	if request.IfMissing && m.Images.Has(r.Name) {
+	if now, err := m.Images.Inspect(r.Name); err == nil && (request.IfMissing || now.Digest != before.Digest) {
 		return m.Images.Get(r.Name)
 	}
+	if parent != nil {
+		return m.makeOn(ctx, parent, r, request.IfMissing, progress)
+	}
+	return m.makeDebian(ctx, r, request.Auth, progress)
+}
+
+// makeDebian follows a recipe in a sandbox, and stores that one's disk as a single layer.
+func (m *Manager) makeDebian(ctx context.Context, r *recipe.Recipe, auth *api.RegistryAuth, progress func(api.ImageProgress)) (*imagestore.Image, error) {
+	step := func(name string) { imagestore.NewMeter(name, nil, progress) }
 	step("Fetching Debian")
-	start, err := m.recipeStart(ctx, r, request.Auth, progress)
+	start, err := m.recipeStart(ctx, r, auth, progress)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +91,10 @@ func (m *Manager) makeBuiltIn(ctx context.Context, r *recipe.Recipe, request api
 		return nil, err
 	}
 	defer func() { _ = m.Remove(context.WithoutCancel(ctx), b.id, true) }() // or else the next daemon does
-	if err := m.runRecipe(ctx, b, r, fromDebs); err != nil {
+	if err := m.runRecipe(ctx, b.id, r, fromDebs); err != nil {
+		return nil, err
+	}
+	if _, err := m.Stop(ctx, b.id); err != nil {
 		return nil, err
 	}
 	step("Storing the image")
@@ -98,8 +124,8 @@ func (m *Manager) recipeStart(ctx context.Context, r *recipe.Recipe, auth *api.R
 	return m.Images.Derive(ctx, nil, imagestore.Change{Layer: func(out io.Writer) error { return debs.WriteRoot(ctx, out) }})
 }
 
-func (m *Manager) runRecipe(ctx context.Context, b *box, r *recipe.Recipe, fromDebs bool) error {
-	agent, release, err := m.Agent(ctx, b.id)
+func (m *Manager) runRecipe(ctx context.Context, id string, r *recipe.Recipe, fromDebs bool) error {
+	agent, release, err := m.Agent(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -113,8 +139,7 @@ func (m *Manager) runRecipe(ctx context.Context, b *box, r *recipe.Recipe, fromD
 		return api.Errorf(api.Unavailable, "making %s failed with status %d: %s\n%s", r.Name, exit.Status, exit.Reason, strings.TrimSpace(string(output.data))).
 			WithHint("Try again, or give the name to an image of your own with `paddock image tag`.")
 	}
-	_, err = m.Stop(ctx, b.id)
-	return err
+	return nil
 }
 
 // packWhole writes all of a stopped sandbox's disk as one layer.

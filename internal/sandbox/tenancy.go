@@ -107,3 +107,12 @@ func (m *Manager) ReplaceNetwork(ctx context.Context, ref string, network api.Ne
 	})
 	return err
 }
+
+// Environment returns the variables that a sandbox's commands start with. Later pairs win.
+func (m *Manager) Environment(ref string) ([]api.Text, error) {
+	b, err := m.find(ref)
+	if err != nil {
+		return nil, err
+	}
+	return m.agentConfig(b, b.snapshot()).Env, nil
+}

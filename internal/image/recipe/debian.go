@@ -54,6 +54,10 @@ Debug::NoLocking "true";
 // HostRelease returns the code name of this machine's Debian, or "" if it runs another system.
 func HostRelease() string {
 	text, _ := os.ReadFile("/etc/os-release")
+	return debianRelease(text)
+}
+
+func debianRelease(text []byte) string {
 	name := regexp.MustCompile(`(?m)^VERSION_CODENAME="?(\w+)`).FindSubmatch(text)
 	if name == nil || !regexp.MustCompile(`(?m)^ID="?debian"?$`).Match(text) {
 		return ""
@@ -71,35 +75,43 @@ type Debs struct {
 // Download fetches a recipe's packages into an empty folder, from this machine's
 // sources and with its apt, which checks their signatures. It needs no root.
 func Download(ctx context.Context, dir string, r *Recipe) (*Debs, error) {
-	release := HostRelease()
-	if release == "" {
-		return nil, api.Errorf(api.Unsupported, "this machine has no Debian package sources to make %s from", r.Name).
-			WithHint("Set base-from in daemon.toml to a Debian image, or give the name to an image of your own with `paddock image tag`.")
-	}
-	d := &Debs{dir: dir}
-	// Debian's own packages come before those that other sources have by the same names.
-	preferences := fmt.Sprintf("Package: *\nPin: release o=Debian,n=%s*\nPin-Priority: 990\n", release)
-	if err := errors.Join(
-		os.MkdirAll(filepath.Join(dir, "lists", "partial"), 0o700), os.MkdirAll(filepath.Join(dir, "archives", "partial"), 0o700),
-		os.WriteFile(filepath.Join(dir, "status"), nil, 0o600), os.WriteFile(filepath.Join(dir, "preferences"), []byte(preferences), 0o600),
-		os.WriteFile(filepath.Join(dir, "apt.conf"), fmt.Appendf(nil, aptConfig, dir), 0o600),
-	); err != nil {
+	d, err := newDebs(dir, r, nil)
+	if err != nil {
 		return nil, err
 	}
 	// A source that fails matters only if a package is then missing.
 	_, updateErr := d.apt(ctx, "update")
-	var err error
 	if d.first, err = d.fetch(ctx, firstSet); err == nil {
 		d.rest, err = d.fetch(ctx, slices.Concat(firstSet, r.Packages))
 	}
 	if err != nil {
-		return nil, api.Errorf(api.Unavailable, "fetching Debian's packages: %w", errors.Join(err, updateErr)).
-			WithHint("Check that `apt-get update` works on this machine, and try again.")
+		return nil, fetchFailure(errors.Join(err, updateErr))
 	}
 	d.rest = slices.DeleteFunc(d.rest, func(deb string) bool { return slices.Contains(d.first, deb) })
 	targets, err := d.apt(ctx, "indextargets", "--format", "$(REPO_URI) $(RELEASE) $(COMPONENT)", "Origin: Debian", "Identifier: Packages")
 	d.sources = sourceLines(targets)
 	return d, err
+}
+
+func fetchFailure(err error) error {
+	return api.Errorf(api.Unavailable, "fetching Debian's packages: %w", err).
+		WithHint("Check that `apt-get update` works on this machine, and try again.")
+}
+
+// newDebs gives apt its folder. Installed, in the form of dpkg's status file, lists what it need not fetch.
+func newDebs(dir string, r *Recipe, installed []byte) (*Debs, error) {
+	release := HostRelease()
+	if release == "" {
+		return nil, api.Errorf(api.Unsupported, "this machine has no Debian package sources to make %s from", r.Name).
+			WithHint("Set base-from in daemon.toml to a Debian image, or give the name to an image of your own with `paddock image tag`.")
+	}
+	// Debian's own packages come before those that other sources have by the same names.
+	preferences := fmt.Sprintf("Package: *\nPin: release o=Debian,n=%s*\nPin-Priority: 990\n", release)
+	return &Debs{dir: dir}, errors.Join(
+		os.MkdirAll(filepath.Join(dir, "lists", "partial"), 0o700), os.MkdirAll(filepath.Join(dir, "archives", "partial"), 0o700),
+		os.WriteFile(filepath.Join(dir, "status"), installed, 0o600), os.WriteFile(filepath.Join(dir, "preferences"), []byte(preferences), 0o600),
+		os.WriteFile(filepath.Join(dir, "apt.conf"), fmt.Appendf(nil, aptConfig, dir), 0o600),
+	)
 }
 
 func (d *Debs) fetch(ctx context.Context, packages []string) (debs []string, err error) {
