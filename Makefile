@@ -47,6 +47,7 @@ test-deps:
 	@scripts/need.sh Xvfb:xvfb xdotool scrot xev:x11-utils
 	@scripts/node-deps.sh >/dev/null
 	@scripts/install-agents.sh
+	@scripts/conda-tool.sh weed seaweedfs >/dev/null
 	@scripts/need.sh node:nodejs npm javac:default-jdk-headless ssh:openssh-client psql:postgresql /usr/lib/postgresql:postgresql openssl nsenter:util-linux \
 		/usr/lib/python3/dist-packages/requests:python3-requests /usr/lib/python3/dist-packages/pip:python3-pip /usr/lib/python3/dist-packages/websockets:python3-websockets
 

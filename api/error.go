@@ -29,7 +29,7 @@ func (k Kind) HTTPStatus() int {
 		return 400
 	case NotFound:
 		return 404
-	case Conflict, Asleep:
+	case Conflict, Asleep, InTransit:
 		return 409
 	case Denied:
 		return 403

@@ -159,6 +159,8 @@ type Sandbox struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// Agent names the coding agent that it was made for.
 	Agent string `json:"agent,omitempty"`
+	// Archive is set while the sandbox is archived.
+	Archive *ArchiveInfo `json:"archive,omitempty"`
 	// PID is the host's id for the process that holds a running sandbox's kernel.
 	PID int `json:"pid,omitempty"`
 }
@@ -171,6 +173,8 @@ type DaemonStatus struct {
 	DataDir   string    `json:"data_dir"`
 	Socket    string    `json:"socket"`
 	Sandboxes int       `json:"sandboxes"`
+	// Bucket is where sandboxes are archived, if anywhere.
+	Bucket string `json:"bucket,omitempty"`
 	// Goroutines shows whether the daemon leaks.
 	Goroutines int `json:"goroutines"`
 

@@ -111,6 +111,9 @@ func sandboxFacts(s *api.Sandbox) (rows [][]string) {
 	add("State", string(s.State))
 	add("Reason", s.Reason)
 	add("Notice", s.Notice)
+	if stored := s.Archive; stored != nil {
+		add("Archived", fmt.Sprintf("%s: %s, %s", describeTime(stored.At), archiveHolds(*stored), formatBytes(stored.Bytes)))
+	}
 	add("Copy of", s.Parent)
 	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
 		add("Label", key+"="+s.Labels[key])

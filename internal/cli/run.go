@@ -172,7 +172,7 @@ func (j *job) continueSandbox(ctx context.Context, settings config.Settings) (er
 	if err = checkContinuedAgent(j.agent, j.sandbox); err != nil {
 		return err
 	}
-	j.wasRunning = j.sandbox.State != api.Stopped && j.sandbox.State != api.Crashed
+	j.wasRunning = j.sandbox.HasProcesses()
 	if err = j.continueRules(ctx, settings); err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 func (a *app) savingCommands() []*cobra.Command {
-	return []*cobra.Command{a.pauseCommand(), a.resumeCommand(), a.forkCommand(), a.snapshotCommand(), a.rollbackCommand()}
+	return []*cobra.Command{a.pauseCommand(), a.resumeCommand(), a.forkCommand(), a.snapshotCommand(), a.rollbackCommand(), a.archiveCommand()}
 }
 
 func (a *app) pauseCommand() *cobra.Command {
@@ -35,11 +35,11 @@ func (a *app) resumeCommand() *cobra.Command {
 		Use:        "resume ID",
 		SuggestFor: []string{"wake", "unpause"},
 		Short:      "Wake a paused sandbox",
-		Long:       "Wake a paused or frozen sandbox now. Any command that needs it does the same.",
+		Long:       "Wake a paused, frozen or archived sandbox now. Any command that needs it does the same.",
 		Example:    "  paddock resume dev",
 		Args:       cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.changeState(cmd.Context(), "Waking", args[0], a.client.Resume)
+			return a.changeState(cmd.Context(), "Waking", args[0], a.resume)
 		},
 	}
 }

@@ -17,7 +17,9 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/bucket"
 	"github.com/paddock-sandbox/paddock/internal/build"
+	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/limit"
 	"github.com/paddock-sandbox/paddock/internal/meter"
 	"github.com/paddock-sandbox/paddock/internal/metrics"
@@ -60,6 +62,7 @@ func (d *daemon) Status() api.DaemonStatus {
 		PID: os.Getpid(), Version: version.Version, StartedAt: d.startedAt,
 		DataDir: d.dirs.Data, Socket: d.dirs.Socket(), Sandboxes: len(d.sandboxes.List()),
 		Memory: d.sandboxes.MemoryStatus(), Pool: d.sandboxes.PoolStatus(), Goroutines: runtime.NumGoroutine(),
+		Bucket: d.sandboxes.Settings.Get(config.Bucket),
 	}
 }
 
@@ -142,6 +145,8 @@ func managerConfig(dirs paths.Dirs, db *store.Store) (sandbox.Config, error) {
 		Dirs: dirs, Settings: settings, Store: db, Bases: bases, Limits: limit.NewHost(dirs.Data), AgentProgram: helper("paddock-guest"),
 		Drivers: drivers(dirs, settings, helper),
 	}
+	errs = append(errs, err)
+	config.Bucket, err = bucket.FromSettings(settings)
 	errs = append(errs, err)
 	config.Secrets, err = secret.Open(filepath.Join(dirs.Data, "secrets"))
 	return config, errors.Join(append(errs, err)...)

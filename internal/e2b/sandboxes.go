@@ -3,7 +3,6 @@
 package e2b
 
 import (
-	"cmp"
 	"encoding/json"
 	"math"
 	"net/http"
@@ -152,7 +151,9 @@ func (s *Server) info(w http.ResponseWriter, _ *http.Request, o owned) error {
 		detail.Lifecycle.OnTimeout = "kill"
 	}
 	if o.Suspended() {
-		detail.PauseMode = cmp.Or(map[api.State]string{api.Paused: "full"}[o.State], "filesystem")
+		if detail.PauseMode = "filesystem"; o.HasProcesses() {
+			detail.PauseMode = "full"
+		}
 	}
 	if err := json.Unmarshal(o.state.Egress, &detail.Network.egress); err != nil {
 		return err

@@ -45,6 +45,8 @@ type Env struct {
 	t   testing.TB
 	bin string
 	lab *lab.Lab // set once the Env is sealed
+	// labIsBorrowed is set if another Env closes it.
+	labIsBorrowed bool
 	// borrowed names the parts of the base image that go on to the next Env.
 	borrowed []string
 }

@@ -24,7 +24,7 @@ func (e *Env) Lab() *lab.Lab {
 }
 
 func (e *Env) closeLab() {
-	if e.lab != nil {
+	if e.lab != nil && !e.labIsBorrowed {
 		e.lab.Close()
 	}
 }

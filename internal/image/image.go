@@ -30,6 +30,12 @@ type Account struct {
 	Home string `json:"home"`
 }
 
+// Described returns what is known of the image on any host: all but its paths on this one.
+func (i Image) Described() Image {
+	i.Layers, i.Binds = nil, nil
+	return i
+}
+
 // Owner returns the default user.
 func (i Image) Owner() Account {
 	if i.Account == nil {

@@ -46,7 +46,7 @@ func (m *Manager) agentOf(ctx context.Context, ref string, from ...api.State) (a
 // liveAgent thaws a frozen sandbox, and starts one that is in a state of from.
 func (m *Manager) liveAgent(ctx context.Context, b *box, from ...api.State) (*guestclient.Client, func(), error) {
 	m.noticeCrash(ctx, b)
-	if state := b.snapshot().State; state != api.Running && !slices.Contains(from, state) {
+	if state := b.snapshot().resting(); state != api.Running && !slices.Contains(from, state) {
 		failure := b.notRunning()
 		if state == api.Paused {
 			failure.Kind = api.Asleep
@@ -75,9 +75,13 @@ func (m *Manager) FileAgent(ctx context.Context, ref string) (agent *guestclient
 		return nil, nil, err
 	}
 	m.noticeCrash(ctx, b)
-	if b.snapshot().State != api.Crashed {
+	if b.snapshot().resting() != api.Crashed {
 		defer b.op.unlock()
 		return m.liveAgent(ctx, b, api.Paused, api.Stopped)
+	}
+	if err := m.ensureLocal(ctx, b); err != nil {
+		b.op.unlock()
+		return nil, nil, err
 	}
 	return m.lendGuest(ctx, b)
 }
@@ -112,6 +116,10 @@ func (m *Manager) Workspace(ctx context.Context, ref string) (_ workspace.Copy, 
 		return workspace.Copy{}, nil, err
 	}
 	if err := b.acquire(ctx, b.files); err != nil {
+		return workspace.Copy{}, nil, err
+	}
+	if err := m.ensureLocalFiles(ctx, b); err != nil {
+		b.files.unlock()
 		return workspace.Copy{}, nil, err
 	}
 	rec, letGo := m.holdLayers(b)
@@ -168,8 +176,12 @@ func (m *Manager) copyOf(b *box, rec record) (workspace.Copy, error) {
 
 // refuseUnapplied fails unless it is sure that the sandbox holds no work of value.
 func (m *Manager) refuseUnapplied(ctx context.Context, b *box) error {
-	files, err := m.copyOf(b, b.snapshot())
+	var files workspace.Copy
 	var changes *api.Changes
+	err := m.ensureLocal(ctx, b)
+	if err == nil {
+		files, err = m.copyOf(b, b.snapshot())
+	}
 	if err == nil {
 		changes, err = files.Unapplied(ctx)
 	}

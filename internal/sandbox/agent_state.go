@@ -94,7 +94,7 @@ func (m *Manager) SaveAgentState(ctx context.Context, ref string) (api.Sandbox, 
 func (m *Manager) saveAgentState(b *box) error {
 	rec := b.snapshot()
 	slot, wanted := rec.stateSlot()
-	if !wanted || !rec.Created || rec.State == api.Removing {
+	if !wanted || !rec.Created || rec.State == api.Removing || rec.State == api.Archived {
 		return nil
 	}
 	var sources []layer.Source

@@ -38,6 +38,9 @@ func (m *Manager) ensureRunning(ctx context.Context, b *box) error {
 		m.renewAfterFailedPause(ctx, b, r)
 		return r.setFrozen(ctx, false)
 	}
+	if err := m.ensureLocal(ctx, b); err != nil {
+		return err
+	}
 	if err := m.resumeRollback(ctx, b); err != nil {
 		return err
 	}

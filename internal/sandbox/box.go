@@ -30,9 +30,11 @@ import (
 var transitions = map[api.State][]api.State{
 	api.Starting: {api.Running, api.Paused, api.Stopped, api.Crashed},
 	api.Running:  {api.Paused, api.Stopped, api.Crashed},
-	api.Paused:   {api.Starting, api.Stopped},
-	api.Stopped:  {api.Starting, api.Paused},
-	api.Crashed:  {api.Starting, api.Paused, api.Stopped},
+	api.Paused:   {api.Starting, api.Stopped, api.Archived, api.Moving},
+	api.Stopped:  {api.Starting, api.Paused, api.Archived, api.Moving},
+	api.Crashed:  {api.Starting, api.Paused, api.Stopped, api.Archived, api.Moving},
+	api.Archived: {api.Paused, api.Stopped, api.Crashed},
+	api.Moving:   {api.Paused, api.Stopped, api.Crashed},
 }
 
 // record is all that is stored about a sandbox. Fields may be added, never changed.
@@ -81,6 +83,11 @@ type record struct {
 	Memory     bool   `json:"memory,omitempty"`
 	SavedToken string `json:"saved_token,omitempty"`
 
+	// Archive is set while the state is Archived, and in a cluster afterwards too.
+	Archive *archive `json:"archive,omitempty"`
+	// Move is set while the state is Moving.
+	Move *move `json:"move,omitempty"`
+
 	// The rest belongs to the latest run.
 	Token     string       `json:"token,omitempty"`
 	Group     *limit.Group `json:"group,omitempty"`
@@ -104,6 +111,10 @@ type box struct {
 	waiting atomic.Pointer[string]
 	// holding is set while it is being paused for its team's budget.
 	holding atomic.Bool
+	// yield is set while the locks are held for work that any caller may cut short.
+	yield atomic.Pointer[context.CancelFunc]
+	// departure is set while a move holds the locks.
+	departure atomic.Pointer[departure]
 
 	// mu guards the fields below. Writing them takes op as well.
 	mu       sync.Mutex
@@ -146,12 +157,17 @@ func (l lock) acquire(ctx context.Context) error {
 
 // acquire takes one of the box's locks, unless the sandbox is on its way out.
 func (b *box) acquire(ctx context.Context, l lock) error {
+	b.interrupt()
 	if err := l.acquire(ctx); err != nil {
 		return err
 	}
-	if b.snapshot().State == api.Removing {
+	switch b.snapshot().State {
+	case api.Removing:
 		l.unlock()
 		return notFound(b.ref())
+	case api.Moving:
+		defer l.unlock()
+		return b.inTransit()
 	}
 	return nil
 }
@@ -197,6 +213,9 @@ func (b *box) describe() api.Sandbox {
 		if b.run.frozen.Load() {
 			out.State = api.Frozen
 		}
+	}
+	if r.State == api.Archived {
+		out.Archive = new(r.Archive.describe())
 	}
 	r.Tenancy.describe(&out)
 	return out

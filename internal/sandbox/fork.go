@@ -117,6 +117,9 @@ func (m *Manager) Rollback(ctx context.Context, ref string, request api.Rollback
 		return api.Sandbox{}, err
 	}
 	defer unlock()
+	if err := m.ensureLocal(ctx, b); err != nil {
+		return api.Sandbox{}, err
+	}
 	next := b.snapshot()
 	if err := checkRollback(next, s); err != nil {
 		return api.Sandbox{}, err

@@ -54,6 +54,9 @@ func (m *Manager) pinForImage(ctx context.Context, b *box, holder string) (rec r
 		return rec, err
 	}
 	defer b.op.unlock()
+	if err := m.ensureLocal(ctx, b); err != nil {
+		return rec, err
+	}
 	if m.noticeCrash(ctx, b); b.snapshot().Image.Digest == "" {
 		return rec, api.Errorf(api.Unsupported, "sandbox %s runs on this machine's own programs, which are not an image", b.ref()).
 			WithHint("Take files out with `paddock cp`, or move it first with `paddock image switch %s IMAGE`.", b.ref())

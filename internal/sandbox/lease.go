@@ -70,7 +70,7 @@ func (l Lease) extended(term time.Duration) *Lease {
 
 // checkWake refuses a call that would undo a suspension unasked.
 func (b *box) checkWake() error {
-	if rec := b.snapshot(); rec.Tenancy.Lease.barsWake() || rec.Tenancy.Lease.suspended() && !rec.Memory {
+	if rec := b.snapshot(); rec.Tenancy.Lease.barsWake() || rec.Tenancy.Lease.suspended() && !rec.hasSave() {
 		return api.Errorf(api.Conflict, "sandbox %s is paused, and does not resume by itself", b.ref()).
 			WithHint("Connect to it, or run `paddock start %s`.", b.ref())
 	}
@@ -141,7 +141,7 @@ func (m *Manager) suspend(ctx context.Context, b *box, keepMemory bool, reason s
 	before := b.snapshot()
 	lease := *before.Tenancy.Lease
 	lease.Suspended = true
-	if b.currentRun() == nil && (keepMemory || !before.Memory) {
+	if b.currentRun() == nil && (keepMemory || !before.hasSave()) {
 		return m.commitLease(ctx, b, &lease)
 	}
 	b.update(func(r *record) { r.Tenancy.Lease = &lease })

@@ -18,6 +18,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/agentstate"
+	"github.com/paddock-sandbox/paddock/internal/bucket"
 	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/image/imagestore"
@@ -43,6 +44,11 @@ type Config struct {
 	Drivers  map[string]driver.Driver // by isolation tier
 	// AgentProgram is the path of paddock-guest.
 	AgentProgram string
+	// Bucket is nil unless cold storage is configured.
+	Bucket *bucket.Bucket
+	// Clustered says that the caller settles which node owns a sandbox. An archive
+	// is then kept after a wake, as the sandbox's last save.
+	Clustered bool
 }
 
 // Manager owns all sandboxes of one installation.
@@ -62,6 +68,8 @@ type Manager struct {
 	memory   *ledger
 	pool     *pool
 	probes   sync.Map // of *probed, by tier
+	host     func() (hostRef, error)
+	cold     coldNotes
 
 	mu        sync.Mutex
 	byID      map[string]*box
@@ -178,6 +186,27 @@ func (m *Manager) lockAll(ctx context.Context, ref string) (b *box, unlock func(
 		return nil, nil, err
 	}
 	return b, func() { b.op.unlock(); b.files.unlock() }, nil
+}
+
+// lockAny is lockAll for a sandbox in any state, even one on its way out.
+func (m *Manager) lockAny(ctx context.Context, ref string) (b *box, unlock func(), err error) {
+	if b, err = m.find(ref); err != nil {
+		return nil, nil, err
+	}
+	b.interrupt()
+	if err := b.files.acquire(ctx); err != nil {
+		return nil, nil, err
+	}
+	if err := b.op.acquire(ctx); err != nil {
+		b.files.unlock()
+		return nil, nil, err
+	}
+	unlock = func() { b.op.unlock(); b.files.unlock() }
+	if now, _ := m.find(b.id); now != b { // it has gone, and its id may have come back
+		unlock()
+		return nil, nil, notFound(ref)
+	}
+	return b, unlock, nil
 }
 
 // Close lets go of all sandboxes, once their present changes are complete. They go on running.

@@ -98,6 +98,9 @@ func (m *Manager) UpdateNetwork(ctx context.Context, ref string, change func(*ap
 
 // updateNetwork is UpdateNetwork for a caller that holds op.
 func (m *Manager) updateNetwork(ctx context.Context, b *box, change func(*api.Network) error) error {
+	if err := m.ensureLocal(ctx, b); err != nil { // or another host could wake it with the old rules
+		return err
+	}
 	m.noticeCrash(ctx, b)
 	before := b.snapshot()
 	next := before

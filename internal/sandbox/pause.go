@@ -32,7 +32,7 @@ func (m *Manager) pause(ctx context.Context, b *box, reason string) error {
 	m.noticeCrash(ctx, b)
 	r, next := b.currentRun(), b.snapshot()
 	switch {
-	case next.State == api.Paused:
+	case next.resting() == api.Paused:
 		return nil
 	case r == nil:
 		return b.notRunning()

@@ -169,6 +169,9 @@ func (m *Manager) unneededBuilds(ctx context.Context, keeper driver.Keeper) ([]s
 		if r := b.currentRun(); r != nil {
 			needed[keeper.BuildOfGuest(r.guest)] = true
 		}
+		if stored := b.snapshot().Archive; stored != nil {
+			needed[stored.Build] = true
+		}
 		err = errors.Join(err, note(b.dir))
 		b.op.unlock()
 	}

@@ -35,6 +35,7 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 	m.open, m.beginClosing = context.WithCancel(context.WithoutCancel(ctx))
 	m.AgentState.Dir = filepath.Join(m.Dirs.Data, "agent-state")
 	m.openCapacity()
+	m.openCold()
 	var err error
 	if m.Layers, err = saved.OpenLayers(filepath.Join(m.Dirs.Data, "layers")); err != nil {
 		return nil, err
@@ -80,6 +81,7 @@ func Open(ctx context.Context, config Config) (*Manager, error) {
 		})
 	}
 	defer m.keepCapacity()
+	defer m.keepCold()
 	return m, group.Wait()
 }
 
@@ -96,6 +98,9 @@ func (m *Manager) reconcile(ctx context.Context, b *box) error {
 		err = m.resumeWake(ctx, b, rec)
 	case rec.State == api.Starting:
 		err = m.settle(ctx, b, api.Stopped, "the daemon ended while it was starting")
+	case rec.State == api.Archived:
+		m.publish(b, rec, nil)
+		err = m.dropDisk(b) // what an upload or a download left
 	default:
 		if _, gone := os.Stat(b.runDir()); gone == nil {
 			err = m.endRun(ctx, b, rec)

@@ -70,6 +70,9 @@ func (m *Manager) capture(ctx context.Context, ref string, filesOnly bool) (*sna
 		return nil, err
 	}
 	defer unlock()
+	if err := m.ensureLocal(ctx, b); err != nil {
+		return nil, err
+	}
 	m.noticeCrash(ctx, b)
 	rec, r := b.snapshot(), b.currentRun()
 	if err := rec.checkCopyable(b); err != nil {
@@ -128,7 +131,7 @@ func (r record) checkCopyable(b *box) error {
 func (m *Manager) fillSnapshot(s *snapshot, b *box, rec record) error {
 	rec.Tenancy = Tenancy{}
 	rec.Token, rec.Group, rec.ExpiresAt, rec.Reason, rec.Notice = "", nil, time.Time{}, "", ""
-	rec.Scratch = false
+	rec.Scratch, rec.Archive = false, nil
 	rec.Pinned = m.shorten(s.id, rec.Pinned)
 	s.Record, s.MemoryBytes = rec, folderBytes(filepath.Join(s.dir, memoryFolder))
 	return errors.Join(m.Layers.Hold(s.id, rec.Pinned...), m.Bases.HoldSame(b.id, s.id), copyState(b.dir, s.dir))

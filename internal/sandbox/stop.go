@@ -26,6 +26,9 @@ func (m *Manager) Stop(ctx context.Context, ref string) (api.Sandbox, error) {
 }
 
 func (m *Manager) stop(ctx context.Context, b *box, reason string) error {
+	if err := m.ensureLocal(ctx, b); err != nil {
+		return err
+	}
 	m.noticeCrash(ctx, b)
 	r := b.currentRun()
 	if b.snapshot().State == api.Paused {
@@ -95,11 +98,15 @@ func (m *Manager) Remove(ctx context.Context, ref string, force bool) error {
 		return err
 	}
 	m.endWait(b, force)
-	for _, l := range []lock{b.files, b.op} {
-		if err := l.acquire(ctx); err != nil {
-			return err
-		}
-		defer l.unlock()
+	b, unlock, err := m.lockAny(ctx, b.id)
+	if api.IsKind(err, api.NotFound) {
+		return nil // another caller has just done it
+	} else if err != nil {
+		return err
+	}
+	defer unlock()
+	if !force && b.snapshot().State == api.Moving {
+		return b.inTransit()
 	}
 	if rec := b.snapshot(); !force && rec.hasCopy() && rec.State != api.Removing {
 		if err := m.stopIfApplied(ctx, b); err != nil {
@@ -144,6 +151,7 @@ func (m *Manager) destroy(ctx context.Context, b *box) error {
 	if err == nil {
 		m.drop(b)
 		m.forgetNetwork(next)
+		m.discardArchive(b, next.Archive)
 	}
 	return err
 }

@@ -52,12 +52,12 @@ type Tenant struct {
 // Suspended reports whether the sandbox is out of use until it is resumed. One
 // that was paused for being idle is not: any call wakes it.
 func (t Tenant) Suspended() bool {
-	return t.Tenancy.Lease.suspended() || t.State == api.Stopped || t.State == api.Crashed
+	return t.Tenancy.Lease.suspended() || !t.HasProcesses()
 }
 
 // Reachable reports whether a call would find the sandbox's processes, if need be by waking it.
 func (t Tenant) Reachable() bool {
-	return t.Ready && t.State != api.Stopped && t.State != api.Crashed && !t.Tenancy.Lease.barsWake()
+	return t.Ready && t.HasProcesses() && !t.Tenancy.Lease.barsWake()
 }
 
 func (b *box) tenant() Tenant {
@@ -100,6 +100,9 @@ func (t Tenancy) describe(out *api.Sandbox) {
 func (m *Manager) ReplaceNetwork(ctx context.Context, ref string, network api.Network, adapter json.RawMessage) error {
 	_, err := m.withOp(ctx, ref, func(b *box) error {
 		if _, err := m.compile(network); err != nil {
+			return err
+		}
+		if err := m.ensureLocal(ctx, b); err != nil {
 			return err
 		}
 		b.update(func(r *record) { r.Tenancy.Adapter = adapter })

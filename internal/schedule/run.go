@@ -32,7 +32,7 @@ func (r *activeRun) log() api.ScheduleLog {
 
 // nudge wakes the sandbox if the run is paused with it.
 func (r *activeRun) nudge() {
-	if sandbox, err := r.sandboxes.Inspect(r.sandbox); err != nil || sandbox.State != api.Paused {
+	if sandbox, err := r.sandboxes.Inspect(r.sandbox); err != nil || sandbox.State != api.Paused && sandbox.State != api.Archived {
 		return
 	}
 	select {

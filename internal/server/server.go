@@ -43,6 +43,7 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 		s.sandboxRoutes(),
 		s.snapshotRoutes(),
 		s.snapshotFileRoutes(),
+		s.coldRoutes(),
 		s.pruneRoutes(),
 		s.tierRoutes(),
 		s.baseRoutes(),

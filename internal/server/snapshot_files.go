@@ -30,17 +30,31 @@ func (w *begunWriter) Write(data []byte) (int, error) {
 	return w.Writer.Write(data)
 }
 
-func (s *Server) exportSnapshot(w http.ResponseWriter, r *http.Request) error {
+// streamReply reports a failure in a trailer, once it is too late for a status.
+func streamReply(w http.ResponseWriter, write func(io.Writer) error) error {
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Trailer", api.ErrorTrailer)
 	out := &begunWriter{Writer: w}
-	err := s.sandboxes.ExportSnapshot(r.Context(), r.PathValue("name"), r.URL.Query().Get("files_only") == "true", out)
+	err := write(out)
 	if err == nil || !out.begun {
 		return err
 	}
 	report, _ := json.Marshal(api.AsError(err)) // strings always marshal
 	w.Header().Set(api.ErrorTrailer, string(report))
 	return nil
+}
+
+// refuseRest keeps the answer to a failed upload from waiting for more of it.
+func refuseRest(w http.ResponseWriter, err error) error {
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	w.Header().Set("Connection", "close")
+	return err
+}
+
+func (s *Server) exportSnapshot(w http.ResponseWriter, r *http.Request) error {
+	return streamReply(w, func(out io.Writer) error {
+		return s.sandboxes.ExportSnapshot(r.Context(), r.PathValue("name"), r.URL.Query().Get("files_only") == "true", out)
+	})
 }
 
 // importSnapshot has its request in the query, since the body is the file.
@@ -53,10 +67,7 @@ func (s *Server) importSnapshot(w http.ResponseWriter, r *http.Request) error {
 	}
 	imported, err := s.sandboxes.ImportSnapshot(r.Context(), request, r.Body)
 	if err != nil {
-		// Otherwise the answer would wait for more of the file.
-		_ = http.NewResponseController(w).EnableFullDuplex()
-		w.Header().Set("Connection", "close")
-		return err
+		return refuseRest(w, err)
 	}
 	return writeJSON(w, http.StatusCreated, imported)
 }

@@ -8,6 +8,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"hash"
@@ -29,6 +30,7 @@ type Reader struct {
 	sum          hash.Hash
 	extent       []byte
 	limit, spent int64
+	checked      []byte
 }
 
 // NewReader checks the start of a file. It will take up no more than limit bytes of disk.
@@ -81,8 +83,12 @@ func (r *Reader) Finish() error {
 	} else if !errors.Is(err, io.EOF) {
 		return describe(err)
 	}
+	r.checked = want
 	return nil
 }
+
+// Sum is what Writer.Sum was, once Finish has succeeded.
+func (r *Reader) Sum() string { return hex.EncodeToString(r.checked) }
 
 // Charge counts bytes of disk against the limit. The reader's own methods do so by themselves.
 func (r *Reader) Charge(size int64) error {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -55,6 +56,9 @@ func (w *Writer) Finish() error {
 	}
 	return w.compressor.Close()
 }
+
+// Sum is the checksum of a finished file, in hex.
+func (w *Writer) Sum() string { return hex.EncodeToString(w.sum.Sum(nil)) }
 
 func (w *Writer) write(parts ...[]byte) error {
 	for _, part := range parts {

@@ -84,6 +84,12 @@ func (c Copy) unappliedRefs(repository api.Repository, known []string) ([]api.Gi
 	return unapplied, nil
 }
 
+// Branches returns the part of the record that Export leaves out, since it describes the host's repository.
+func (c Copy) Branches() (api.CommitRecord, error) {
+	record, err := c.commitRecord()
+	return api.CommitRecord{Branches: record.Branches, Followed: record.Followed}, err
+}
+
 func (c Copy) commitRecord() (api.CommitRecord, error) {
 	stored := storedCommitRecord{Version: commitRecordVersion}
 	err := readBaseJSON(filepath.Join(c.StateDir, commitRecordName), &stored)

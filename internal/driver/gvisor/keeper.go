@@ -3,6 +3,7 @@
 package gvisor
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,7 +18,7 @@ import (
 
 const maxNeedsBytes = 16 << 20
 
-var _ driver.Keeper = Driver{}
+var _ driver.Mover = Driver{}
 
 func (d Driver) installed(agent string) (b build, err error) {
 	b = build{kernel: d.Kernel, server: d.FileServer, agent: agent}
@@ -36,8 +37,32 @@ func (d Driver) AdoptMemory(memory, agent string, img image.Image) error {
 			return fmt.Errorf("%w: it has no usable %s", driver.ErrIncompatible, name)
 		}
 	}
-	n, err := readNeeds(memory)
-	if err != nil || n.Version != needsVersion || n.Build != installed.id {
+	data, err := os.ReadFile(filepath.Join(memory, needsFile))
+	if err == nil {
+		err = d.Meets(data, agent, img)
+	}
+	if err != nil {
+		return err
+	}
+	return keep(d.Builds, installed)
+}
+
+// Needs implements driver.Mover.
+func (d Driver) Needs(of driver.Guest, memory string) (json.RawMessage, error) {
+	if g, ok := of.(*guest); ok {
+		return json.Marshal(needs{Version: needsVersion, Build: g.build, CPUFeatures: cpuFeatures()})
+	}
+	return os.ReadFile(filepath.Join(memory, needsFile))
+}
+
+// Meets implements driver.Mover.
+func (d Driver) Meets(data json.RawMessage, agent string, img image.Image) error {
+	installed, err := d.installed(agent)
+	if err != nil {
+		return err
+	}
+	var n needs
+	if err := json.Unmarshal(data, &n); err != nil || n.Version != needsVersion || n.Build != installed.id {
 		return fmt.Errorf("%w: another build of Paddock saved it", driver.ErrIncompatible)
 	}
 	for _, file := range n.HostFiles {
@@ -47,10 +72,7 @@ func (d Driver) AdoptMemory(memory, agent string, img image.Image) error {
 			return fmt.Errorf("%w: %.200q was in use, and this machine's image lacks it", driver.ErrIncompatible, name)
 		}
 	}
-	if err := n.check(img); err != nil {
-		return err
-	}
-	return keep(d.Builds, installed)
+	return n.check(img)
 }
 
 // OldBuilds implements driver.Keeper.
