@@ -40,11 +40,18 @@ func (s *Store) DeleteSchedule(ctx context.Context, id string) error {
 }
 
 // Schedules returns every schedule, oldest first.
-func (s *Store) Schedules(ctx context.Context) ([]Schedule, error) {
+func (s *Store) Schedules(ctx context.Context) ([]Schedule, error) { return s.schedules(ctx, "") }
+
+// SchedulesOn is Schedules for the sandboxes that one node of a cluster owns.
+func (s *Store) SchedulesOn(ctx context.Context, node string) ([]Schedule, error) {
+	return s.schedules(ctx, `WHERE s.sandbox_id IN (SELECT id FROM sandboxes WHERE node = $1)`, node)
+}
+
+func (s *Store) schedules(ctx context.Context, where string, args ...any) ([]Schedule, error) {
 	rows, err := s.db.QueryContext(ctx, `
 		SELECT s.id, s.sandbox_id, s.created_at, s.next_at, s.runs, s.details, COALESCE(r.details, 'null')
 		FROM schedules s LEFT JOIN schedule_runs r ON r.schedule_id = s.id AND r.number = s.runs
-		ORDER BY s.created_at, s.id`)
+		`+where+` ORDER BY s.created_at, s.id`, args...)
 	if err != nil {
 		return nil, err
 	}

@@ -1,4 +1,4 @@
-// Package store is the daemon's lasting record, in SQLite.
+// Package store is the daemon's lasting record, in SQLite on one host and in PostgreSQL for a cluster.
 package store
 
 import (
@@ -20,7 +20,12 @@ import (
 var migrations embed.FS
 
 // Store is safe for concurrent use. A write that has returned survives a power cut.
-type Store struct{ db *sql.DB }
+type Store struct {
+	db *sql.DB
+	// now is SQL for the database's time in Unix milliseconds: the one thing that the two spell differently.
+	now   string
+	hosts []string
+}
 
 // Open opens the database at path, and makes or migrates it as needed.
 func Open(ctx context.Context, path string) (*Store, error) {
@@ -32,22 +37,25 @@ func Open(ctx context.Context, path string) (*Store, error) {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
-	if err := migrate(ctx, db); err != nil {
+	if err := migrate(ctx, db, goose.DialectSQLite3); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening the database %s: %w", path, err), db.Close())
 	}
-	return &Store{db: db}, nil
+	return &Store{db: db, now: `CAST(unixepoch('subsec') * 1000 AS BIGINT)`}, nil
 }
 
-func migrate(ctx context.Context, db *sql.DB) error {
+func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect, options ...goose.ProviderOption) error {
 	files, err := fs.Sub(migrations, "migrations")
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files)
+	provider, err := goose.NewProvider(dialect, db, files, append(options, goose.WithAllowOutofOrder(true))...)
 	if err != nil {
 		return err
 	}
 	current, known, err := provider.GetVersions(ctx)
+	if isCollision(err) { // over the table of versions, which is made without the lock
+		current, known, err = provider.GetVersions(ctx)
+	}
 	if err != nil {
 		return err
 	}

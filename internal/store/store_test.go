@@ -1,3 +1,5 @@
+//go:build linux
+
 package store
 
 import (
@@ -10,7 +12,7 @@ import (
 )
 
 func open(t *testing.T, path string) *Store {
-	s, err := Open(t.Context(), path)
+	s, err := openAt(t.Context(), path)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,10 +46,10 @@ func TestRowsSurviveReopening(t *testing.T) {
 func TestANewerDatabaseIsRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "db")
 	s := open(t, path)
-	if _, err := s.db.ExecContext(t.Context(), `INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, 1)`); err != nil {
+	if _, err := s.db.ExecContext(t.Context(), `INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, TRUE)`); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Open(t.Context(), path); !api.IsKind(err, api.Unsupported) {
+	if _, err := openAt(t.Context(), path); !api.IsKind(err, api.Unsupported) {
 		t.Errorf("got %v", err)
 	}
 }

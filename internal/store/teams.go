@@ -20,10 +20,9 @@ func (s *Store) PutTeam(ctx context.Context, team api.Team) error {
 	if err != nil {
 		return err
 	}
-	_, err = s.db.ExecContext(ctx, `
+	return s.changeTeams(ctx, `
 		INSERT INTO teams (name, created_at, limits) VALUES ($1, $2, $3) ON CONFLICT (name) DO UPDATE SET limits = $3`,
 		team.Name, team.CreatedAt.UnixNano(), string(limits))
-	return err
 }
 
 // Teams returns every team.
@@ -56,10 +55,9 @@ func (s *Store) PutKey(ctx context.Context, row Key) error {
 	if err != nil {
 		return err
 	}
-	_, err = s.db.ExecContext(ctx, `
+	return s.changeTeams(ctx, `
 		INSERT INTO team_keys (id, team, sha256, details) VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO UPDATE SET details = $4`,
 		row.ID, row.Team, row.SHA256, string(details))
-	return err
 }
 
 // Keys returns every key, the revoked ones too.
