@@ -24,6 +24,9 @@ type Network struct {
 	// Presets says what each @preset in the rules means, by its name without
 	// the @. The Go client fills it in from the caller's machine.
 	Presets map[string]Preset `json:"presets,omitempty"`
+	// HostCertificate, in PEM, is what an inspected HTTPS server at HostName must show, or
+	// be signed by, in place of the host's roots. It counts for no other name.
+	HostCertificate string `json:"host_certificate,omitempty"`
 	// Team, if set, puts a key's limits above the rules: no private address and
 	// no port of the host can be reached. Headers draw on that team's secrets.
 	Team    string       `json:"team,omitempty"`

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"time"
@@ -23,6 +24,16 @@ func (c *Client) DaemonStatus(ctx context.Context) (*api.DaemonStatus, error) {
 	}
 	return status, nil
 }
+
+// Schema returns the OpenAPI document of the daemon's API.
+func (c *Client) Schema(ctx context.Context) ([]byte, error) {
+	var document json.RawMessage
+	err := c.call(ctx, http.MethodGet, "/v1/openapi.json", nil, &document)
+	return document, err
+}
+
+// IsLocal reports whether the daemon is this machine's, reached by its socket.
+func (c *Client) IsLocal() bool { return c.dialer == nil }
 
 // StopDaemon ends the daemon and waits until it has exited. Sandboxes go on,
 // and the next daemon adopts them. If none is running, the error wraps ErrNoDaemon.

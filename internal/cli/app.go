@@ -16,6 +16,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/client"
+	questions "github.com/paddock-sandbox/paddock/internal/check"
 	"github.com/paddock-sandbox/paddock/internal/termsafe"
 	"github.com/paddock-sandbox/paddock/internal/version"
 )
@@ -49,6 +50,9 @@ type app struct {
 
 // Main runs the command line and returns its exit status.
 func Main(args []string) int {
+	if len(args) > 0 && args[0] == questions.ProbeCommand {
+		return questions.Probe(args[1:])
+	}
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	root := a.rootCommand()
 	root.SetArgs(args)
@@ -100,7 +104,7 @@ files only when you apply them.`,
 	addGroup(root, "Images and volumes", a.imageCommand(), a.volumeCommand())
 	addGroup(root, "Serve SDKs and teams", a.serverCommands()...)
 	addGroup(root, "Usage and cost", a.usageCommand(), a.costCommand())
-	addGroup(root, "Paddock itself", a.doctorCommand(), a.configCommand(), a.pruneCommand(), a.daemonCommand(), a.versionCommand())
+	addGroup(root, "Paddock itself", a.doctorCommand(), a.checkCommand(), a.configCommand(), a.pruneCommand(), a.daemonCommand(), a.versionCommand())
 	root.SetHelpCommandGroupID("Paddock itself")
 	root.SetCompletionCommandGroupID("Paddock itself")
 	a.complete(root)

@@ -10,6 +10,7 @@ package egress
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"net/netip"
 	"sync"
@@ -41,6 +42,8 @@ type Rules struct {
 	Policy  *policy.Policy
 	Grants  []api.SecretGrant
 	Headers secret.HeaderRules
+	// HostRoots, if set, verify the servers at api.HostName.
+	HostRoots *x509.CertPool
 }
 
 // Gateway serves one running guest. It implements link.World.

@@ -5,6 +5,7 @@ package egress
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"log"
@@ -14,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
@@ -53,6 +55,14 @@ func (f *flow) identity() policy.Destination {
 		return *f.serverName
 	}
 	return f.to
+}
+
+// roots are what the server's certificate must lead to.
+func (f *flow) roots() *x509.CertPool {
+	if own := f.rules.Load().HostRoots; own != nil && f.to.Name == api.HostName && f.identity().Name == api.HostName {
+		return own
+	}
+	return f.host.Network.Roots
 }
 
 // inspector reads the requests of one connection. It has connections to the
@@ -107,7 +117,7 @@ func (in *inspector) newTransport(version int) *http.Transport {
 	t := &http.Transport{
 		DisableCompression: true, ExpectContinueTimeout: time.Second, TLSHandshakeTimeout: dialTimeout,
 		IdleConnTimeout: 90 * time.Second, MaxResponseHeaderBytes: 2 * maxHeaderBytes, MaxIdleConnsPerHost: 8,
-		TLSClientConfig: &tls.Config{RootCAs: in.host.Network.Roots},
+		TLSClientConfig: &tls.Config{RootCAs: in.roots()},
 		Protocols:       new(http.Protocols), HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: streamWindow, MaxReadFrameSize: maxFrameBytes},
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return asConn(in.dial(ctx, in.via)) },
 	}

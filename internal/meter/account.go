@@ -99,7 +99,6 @@ func (a *account) enter(next Status, now time.Time) {
 	}
 	a.advance(now)
 	a.change(next)
-	a.plot.add(a, now)
 }
 
 func (a *account) change(next Status) {

@@ -4,6 +4,7 @@ package sandbox
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"log/slog"
 	"maps"
@@ -168,7 +169,13 @@ func (m *Manager) settleNetwork(ctx context.Context, rec *record, held []api.Sec
 func (m *Manager) compile(network api.Network) (*egress.Rules, error) {
 	compiled, err := policy.New(m.underOperator(network), m.Secrets.Hosts(network.Secrets)...)
 	headers, badHeaders := secret.CompileHeaders(network)
-	return &egress.Rules{Policy: compiled, Grants: network.Secrets, Headers: headers}, errors.Join(err, badHeaders)
+	rules := &egress.Rules{Policy: compiled, Grants: network.Secrets, Headers: headers}
+	if network.HostCertificate != "" {
+		if rules.HostRoots = x509.NewCertPool(); !rules.HostRoots.AppendCertsFromPEM([]byte(network.HostCertificate)) {
+			err = errors.Join(err, api.Errorf(api.Invalid, "host_certificate holds no certificate in PEM"))
+		}
+	}
+	return rules, errors.Join(err, badHeaders)
 }
 
 // applyRules closes a gate whose rules no longer compile. The caller holds networks.mu.
