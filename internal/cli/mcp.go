@@ -43,7 +43,8 @@ With ID, the model works in that sandbox and its forks, and the sandbox stays.`,
   paddock mcp dev`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			backend := &local.Backend{Client: a.client, Forward: a.forwardForModel}
+			backend := local.New(cmd.Context(), a.client)
+			backend.Forward = a.forwardForModel
 			options, err := a.setUpModel(cmd.Context(), backend, &flags, args)
 			if err != nil {
 				return err
@@ -148,8 +149,9 @@ func (a *app) serveModel(ctx context.Context, backend *local.Backend, options mc
 		})
 	}
 	clearing.Wait()
-	if serving.Err() != nil {
+	if serving.Err() != nil || failure == nil {
 		return err
 	}
-	return errors.Join(failure, err)
+	return errors.Join(api.Errorf(api.Invalid, "the exchange with the MCP client broke off: %w", failure).
+		WithHint("A client sends JSON-RPC on stdin, one message a line."), err)
 }

@@ -47,7 +47,8 @@ type Reviewer interface {
 type Options struct {
 	// About tells the model what its sandboxes hold, and how long they last.
 	About string
-	// Image is the name of the sandboxes' image. One with "desktop" in it brings the desktop's tools.
+	// Image is the name of the sandboxes' image. One with "desktop" in it brings the desktop's
+	// tools, and one with "code-interpreter" has code run in that.
 	Image string
 	// Given is set if the model was handed a sandbox. It can then make none but forks.
 	Given bool

@@ -44,6 +44,15 @@ func (c *clip) String() string {
 	return strings.ToValidUTF8(string(c.head)+end, "\uFFFD")
 }
 
+// Lines is String, with its last line ended.
+func (c *clip) Lines() string {
+	text := c.String()
+	if text != "" && !strings.HasSuffix(text, "\n") {
+		text += "\n"
+	}
+	return text
+}
+
 func clipped(text string) string {
 	c := newClip("")
 	_, _ = c.Write([]byte(text))

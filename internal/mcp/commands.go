@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -47,9 +48,16 @@ type codeArguments struct {
 func (s *server) addCommandTools() {
 	addInside(s, "run_command", acts, "Run a shell command in a sandbox, and return its output and exit status. "+
 		"Each call has a new shell with no input, so cd and variables do not last; files do. Long output is cut in the middle.", s.runCommand)
-	addInside(s, "run_code", acts, "Run a Python or JavaScript (Node.js) program in a sandbox, and return what it prints. "+
-		"Each call is a new process. To see a plot, save it as a PNG and call read_file.", s.runCode)
+	about := "Run a Python or JavaScript (Node.js) program in a sandbox, and return what it prints. " +
+		"Each call is a new process. To see a plot, save it as a PNG and call read_file."
+	if s.hasInterpreter() {
+		about = "Run Python or JavaScript in a sandbox as a notebook's cell, and return what it prints, its last value and its plots. " +
+			"Variables last from call to call. Python has NumPy, pandas and matplotlib."
+	}
+	addInside(s, "run_code", acts, about, s.runCode)
 }
+
+func (s *server) hasInterpreter() bool { return strings.Contains(s.Image, "code-interpreter") }
 
 func (s *server) runCommand(ctx context.Context, id string, in commandArguments) (*result, error) {
 	if len(in.Command) > maxCommandBytes {
@@ -59,12 +67,14 @@ func (s *server) runCommand(ctx context.Context, id string, in commandArguments)
 	if in.Background {
 		return s.spawn(ctx, id, command, in.timed)
 	}
-	return s.run(ctx, id, command, in.timed, client.Streams{})
+	return s.run(ctx, id, command, in.timed, nil)
 }
 
 func (s *server) runCode(ctx context.Context, id string, in codeArguments) (*result, error) {
 	var argv []api.Text
 	switch language := strings.ToLower(in.Language); {
+	case s.hasInterpreter() && (language == "python" || language == "javascript"):
+		return s.runCell(ctx, id, in)
 	case language == "python":
 		argv = []api.Text{"python3", "-u", "-"}
 	case language == "javascript" && strings.Contains(in.Code, "require("):
@@ -74,7 +84,7 @@ func (s *server) runCode(ctx context.Context, id string, in codeArguments) (*res
 	default:
 		return nil, api.Errorf(api.Invalid, "the language is python or javascript, not %.40q", in.Language).WithHint("For another, use write_file and run_command.")
 	}
-	return s.run(ctx, id, api.Command{Argv: argv}, in.timed, client.Streams{Stdin: strings.NewReader(in.Code)})
+	return s.run(ctx, id, api.Command{Argv: argv}, in.timed, strings.NewReader(in.Code))
 }
 
 func (t timed) limit(usualSeconds int) (time.Duration, error) {
@@ -94,28 +104,35 @@ func (s *server) exec(ctx context.Context, id string, command api.Command, patie
 	return exit, err
 }
 
-func (s *server) run(ctx context.Context, id string, command api.Command, t timed, streams client.Streams) (*result, error) {
+// ending is how a command of the model's went.
+type ending struct {
+	*api.Exit
+	began time.Time
+}
+
+func (s *server) finish(ctx context.Context, id string, command api.Command, t timed, streams client.Streams) (ending, error) {
 	timeout, err := t.limit(usualTimeout)
 	if err != nil {
-		return nil, err
+		return ending{}, err
 	}
-	output, began := newClip(" To see all of an output, send it to a file, and read or search that."), time.Now()
-	streams.Stdout, streams.Stderr = output, output
+	began := time.Now()
 	command.TimeoutMS = timeout.Milliseconds()
 	exit, err := s.exec(ctx, id, command, timeout+timeoutGrace, streams)
+	return ending{exit, began}, err
+}
+
+func (s *server) run(ctx context.Context, id string, command api.Command, t timed, stdin io.Reader) (*result, error) {
+	output := newClip(" To see all of an output, send it to a file, and read or search that.")
+	ending, err := s.finish(ctx, id, command, t, client.Streams{Stdin: stdin, Stdout: output, Stderr: output})
 	if err != nil {
 		return nil, err
 	}
-	text := output.String()
-	if text != "" && !strings.HasSuffix(text, "\n") {
-		text += "\n"
-	}
-	text += describeExit(exit)
-	if exit.Status != 0 {
-		text += s.describeBlocked(ctx, id, began)
+	text := output.Lines() + describeExit(ending.Exit)
+	if ending.Status != 0 {
+		text += s.describeBlocked(ctx, id, ending.began)
 	}
 	out := say("%s", text)
-	out.IsError = exit.Status != 0
+	out.IsError = ending.Status != 0
 	return out, nil
 }
 

@@ -104,16 +104,16 @@ func (s *server) save(ctx context.Context, id string, f file) error {
 	return nil
 }
 
-// writing has a channel for each sandbox in which a tool is changing a file, closed when it is done.
-var writing sync.Map
+// turns has a channel for each sandbox in which a tool is at a file, closed when it is done.
+var turns sync.Map
 
-// takeTurn keeps edits that a model sends together from undoing each other.
+// takeTurn keeps edits that a model sends together from undoing each other, and bounds the memory that files take.
 func takeTurn(ctx context.Context, id string) (done func(), _ error) {
 	ours := make(chan struct{})
 	for {
-		other, taken := writing.LoadOrStore(id, ours)
+		other, taken := turns.LoadOrStore(id, ours)
 		if !taken {
-			return func() { writing.Delete(id); close(ours) }, nil
+			return func() { turns.Delete(id); close(ours) }, nil
 		}
 		select {
 		case <-other.(chan struct{}):

@@ -46,6 +46,11 @@ func (s *server) addFileTools() {
 }
 
 func (s *server) readFile(ctx context.Context, id string, in readArguments) (*result, error) {
+	done, err := takeTurn(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	f, err := s.open(ctx, id, in.Path, true)
 	if err != nil {
 		return nil, err

@@ -2,9 +2,11 @@ package mcp
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -34,6 +36,7 @@ func NewServer(backend Backend, options Options) *sdk.Server {
 			Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}, // they never change, so no client need listen
 		},
 	)}
+	s.sdk.AddReceivingMiddleware(dropNulls)
 	s.addCommandTools()
 	s.addFileTools()
 	s.addSandboxTools()
@@ -46,6 +49,18 @@ func NewServer(backend Backend, options Options) *sdk.Server {
 // Serve answers one client on a pair of streams, until it hangs up or ctx ends.
 func Serve(ctx context.Context, backend Backend, options Options, in io.ReadCloser, out io.WriteCloser) error {
 	return NewServer(backend, options).Run(ctx, &sdk.IOTransport{Reader: in, Writer: out})
+}
+
+// dropNulls takes a null argument for one left out, as many models mean it.
+func dropNulls(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
+		var arguments map[string]json.RawMessage
+		if call, ok := request.(*sdk.CallToolRequest); ok && call.Params != nil && json.Unmarshal(call.Params.Arguments, &arguments) == nil && arguments != nil {
+			maps.DeleteFunc(arguments, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
+			call.Params.Arguments, _ = json.Marshal(arguments) // it came from JSON
+		}
+		return next(ctx, method, request)
+	}
 }
 
 type result = sdk.CallToolResult

@@ -36,6 +36,9 @@ type Backend struct {
 	// Forward passes a listener's connections to a sandbox's port until ctx ends.
 	Forward func(ctx context.Context, listener *net.TCPListener, id string, port int)
 
+	// alive ends at Release.
+	alive context.Context
+	end   context.CancelFunc
 	// making is held while sandboxes or snapshots are made, and is taken before mu.
 	making sync.Mutex
 
@@ -46,6 +49,13 @@ type Backend struct {
 	// snapshots has the id of the sandbox that each was taken from.
 	snapshots map[string]string
 	ports     map[port]exposure
+}
+
+// New returns a backend with no sandboxes. Set its fields before use, and call Release at the end.
+func New(ctx context.Context, daemon *client.Client) *Backend {
+	b := &Backend{Client: daemon, snapshots: map[string]string{}, ports: map[port]exposure{}}
+	b.alive, b.end = context.WithCancel(ctx)
+	return b
 }
 
 type port struct {
@@ -78,12 +88,33 @@ func (b *Backend) Reach(ctx context.Context, name string) (string, error) {
 	case usual != "":
 		return usual, nil
 	}
-	b.making.Lock()
-	defer b.making.Unlock()
-	if _, usual := b.ids(); usual != "" {
-		return usual, nil
+	return b.await(ctx, func() (string, error) {
+		if _, usual := b.ids(); usual != "" {
+			return usual, nil
+		}
+		return b.create(b.alive)
+	})
+}
+
+// await lets a start go on when its caller leaves. A pull or a set-up may take longer than a client waits for any one call.
+func (b *Backend) await(ctx context.Context, start func() (string, error)) (string, error) {
+	var id string
+	ended := make(chan error, 1)
+	go func() {
+		b.making.Lock()
+		defer b.making.Unlock()
+		err := ctx.Err()
+		if err == nil {
+			id, err = start()
+		}
+		ended <- err
+	}()
+	select {
+	case err := <-ended:
+		return id, err
+	case <-ctx.Done():
+		return "", ctx.Err()
 	}
-	return b.create(ctx)
 }
 
 // List also forgets those that the user has removed.
@@ -104,9 +135,7 @@ func (b *Backend) List(ctx context.Context) (found []api.Sandbox, _ error) {
 
 // Create makes the default sandbox if there is none.
 func (b *Backend) Create(ctx context.Context) (string, error) {
-	b.making.Lock()
-	defer b.making.Unlock()
-	return b.create(ctx)
+	return b.await(ctx, func() (string, error) { return b.create(b.alive) })
 }
 
 func (b *Backend) create(ctx context.Context) (string, error) {
@@ -186,6 +215,7 @@ func (b *Backend) forget(ctx context.Context, id string) {
 
 // Release forgets everything, and returns the sandboxes that were made, for the caller to keep or remove.
 func (b *Backend) Release(ctx context.Context) ([]api.Sandbox, error) {
+	b.end()
 	b.making.Lock()
 	defer b.making.Unlock()
 	held, err := b.List(ctx)
@@ -211,9 +241,6 @@ func (b *Backend) Snapshot(ctx context.Context, id string) (string, error) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.snapshots == nil {
-		b.snapshots = map[string]string{}
-	}
 	b.snapshots[name] = id
 	return name, nil
 }
@@ -231,7 +258,7 @@ func (b *Backend) Rollback(ctx context.Context, id, snapshot string) error {
 }
 
 // Expose listens on any free port of loopback. A model that could choose one could pose as the user's own servers.
-func (b *Backend) Expose(ctx context.Context, id string, number int) (string, error) {
+func (b *Backend) Expose(_ context.Context, id string, number int) (string, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	open, known := b.ports[port{id, number}]
@@ -243,11 +270,9 @@ func (b *Backend) Expose(ctx context.Context, id string, number int) (string, er
 		if open.listener, err = net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}); err != nil {
 			return "", err
 		}
-		ctx, open.stop = context.WithCancel(context.WithoutCancel(ctx))
-		go b.Forward(ctx, open.listener, id, number)
-		if b.ports == nil {
-			b.ports = map[port]exposure{}
-		}
+		forwarding, stop := context.WithCancel(b.alive)
+		open.stop = stop
+		go b.Forward(forwarding, open.listener, id, number)
 		b.ports[port{id, number}] = open
 	}
 	return fmt.Sprintf("http://%s", open.listener.Addr()), nil

@@ -33,6 +33,17 @@ assert.match(await model.ok('diff', { paths: ['/workspace/notes.txt'] }), /^-one
 assert.equal(await model.ok('diff', { sandbox: await model.ok('create_sandbox') }), 'There are no changes.')
 await model.leave()
 
+// A client gives up on a first call. The set-up that it began is not thrown away.
+const slow = await overStdio(['mcp', '--no-workspace', '--setup', 'sleep 1; touch ~/ready'])
+const [before, giveUp] = [paddock('ls', '-q'), new AbortController()]
+const givenUp = assert.rejects(slow.call('run_command', { command: 'sleep 1000' }, { signal: giveUp.signal }))
+await until('the set-up', () => paddock('ls', '-q') !== before)
+giveUp.abort()
+await givenUp
+await until('the sandbox', async () => (await slow.ok('list_sandboxes')).includes('made'))
+await slow.ok('read_file', { path: '~/ready' })
+await slow.leave()
+
 const guest = await overStdio(['mcp', theirs], { modern: true })
 assert.ok(!(await guest.tools()).some((tool) => tool.name === 'create_sandbox'))
 await guest.ok('write_file', { path: '/tmp/visit', content: 'hello' })

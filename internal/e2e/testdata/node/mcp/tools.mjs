@@ -10,7 +10,7 @@ export async function checkTools(model, sandbox, get) {
   const fails = (name, args, pattern) => model.fails(name, { sandbox, ...args }, pattern)
   const sh = async (command, more) => (await ok('run_command', { command, ...more })).replace(/\n?\[exit status 0\]$/, '')
 
-  assert.equal(await sh('pwd', { workdir: '/usr' }), '/usr')
+  assert.equal(await sh('pwd', { workdir: '/usr', timeout_seconds: null }), '/usr')
   await fails('run_command', { command: 'echo sorry >&2; exit 3' }, /^sorry\n\[exit status 3\]$/)
   await fails('run_command', { command: 'sleep 100', timeout_seconds: 1 }, /exit status 124: timed out/)
   await fails('run_command', { command: 'curl -fsS https://closed.example.com' }, /refused closed.example.com\. Only the user/)
