@@ -19,4 +19,5 @@ func TestE2BCodeInterpreter(t *testing.T) {
 	e.Must("image", "pull", template)
 	s.Node("--test-reporter=spec", "interpreter/all.mjs").Run().WantStatus(0)
 	s.Node("control/program.mjs").Run().WantStatus(0)
+	s.Node("mcp/cells.mjs").Run().WantStatus(0)
 }
