@@ -14,7 +14,7 @@ import (
 	"sync"
 
 	"github.com/paddock-sandbox/paddock/internal/driver"
-	"github.com/paddock-sandbox/paddock/internal/driver/gvisor/serverconfig"
+	"github.com/paddock-sandbox/paddock/internal/driver/diskserver/serverconfig"
 )
 
 // build is the three programs of a guest. Saved memory holds the agent's code
@@ -83,8 +83,8 @@ const partialBuild = ".partial"
 // have replaced the installed ones.
 func (g *guest) keepBuild() error {
 	return keep(g.builds, build{
-		id: g.build, kernel: fmt.Sprintf("/proc/%d/exe", g.kernel.PID), server: fmt.Sprintf("/proc/%d/exe", g.server.PID),
-		agent: fmt.Sprintf("/proc/%d/root%s%s", g.server.PID, serverconfig.HostTree, driver.AgentPath),
+		id: g.Build, kernel: fmt.Sprintf("/proc/%d/exe", g.Kernel.PID), server: fmt.Sprintf("/proc/%d/exe", g.Server.PID),
+		agent: fmt.Sprintf("/proc/%d/root%s%s", g.Server.PID, serverconfig.HostTree, driver.AgentPath),
 	})
 }
 

@@ -31,14 +31,14 @@ const (
 var _ driver.Saver = (*guest)(nil)
 
 func (g *guest) readPhase() {
-	if data, _ := os.ReadFile(filepath.Join(g.runDir, frozenFile)); len(data) == 1 {
+	if data, _ := os.ReadFile(filepath.Join(g.RunDir, frozenFile)); len(data) == 1 {
 		g.phase = phase(data[0])
 	}
 }
 
 // setPhase overwrites in place, which works on a full disk too.
 func (g *guest) setPhase(next phase) error {
-	file, err := os.OpenFile(filepath.Join(g.runDir, frozenFile), os.O_WRONLY|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(filepath.Join(g.RunDir, frozenFile), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func (g *guest) changePhase(ctx context.Context, next phase, method string) erro
 	case changing:
 		return errors.New("it is not known whether the sandbox is frozen")
 	}
-	return withKernel(ctx, g.runDir, func(kernel *urpc.Client) error {
+	return withKernel(ctx, g.RunDir, func(kernel *urpc.Client) error {
 		if err := g.setPhase(changing); err != nil {
 			return err
 		}
@@ -89,7 +89,7 @@ func (g *guest) CPUTime(ctx context.Context) (time.Duration, error) {
 		{File: controlapi.CgroupControlFile{Controller: "cpu", Path: "/", Name: "cpu.stat"}},
 	}}
 	var reply controlapi.CgroupsResults
-	err := withKernel(ctx, g.runDir, func(kernel *urpc.Client) error {
+	err := withKernel(ctx, g.RunDir, func(kernel *urpc.Client) error {
 		return kernel.Call(sentryapi.CgroupsReadControlFiles, &request, &reply)
 	})
 	if err != nil {

@@ -102,7 +102,7 @@ func (d Driver) BuildOfSave(memory string) (string, error) {
 // BuildOfGuest implements driver.Keeper.
 func (d Driver) BuildOfGuest(of driver.Guest) string {
 	if g, ok := of.(*guest); ok {
-		return filepath.Join(d.Builds, g.build)
+		return filepath.Join(d.Builds, g.Build)
 	}
 	return ""
 }

@@ -25,6 +25,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/driver/launch"
 	"github.com/paddock-sandbox/paddock/internal/hostproc"
 	"github.com/paddock-sandbox/paddock/internal/unixsock"
 )
@@ -45,7 +46,7 @@ var errRefused = errors.New("its kernel refused")
 
 // kernelCommand runs the kernel as nobody, in namespaces of its own. It uses the
 // capabilities that it is given to enter an empty root, and then drops them.
-func (l *launch) kernelCommand(program string, mounts []*os.File) hostproc.Command {
+func (l *starter) kernelCommand(program string, mounts []*os.File) hostproc.Command {
 	var files []*os.File
 	flag := func(name string, given ...*os.File) string {
 		var fds []string
@@ -72,9 +73,9 @@ func (l *launch) kernelCommand(program string, mounts []*os.File) hostproc.Comma
 		"--total-host-memory=" + strconv.FormatUint(hostMemory(), 10),
 		"--product-name=Paddock", "--gofer-mount-confs=" + mountConfs.String(),
 		flag("io-fds", mounts...),
-		flag("controller-fd", l.listener(controlSocket)),
-		flag("spec-fd", l.jsonFile(ociSpec(l.spec))),
-		flag("stdio-fds", l.jsonFile(l.spec.AgentConfig), l.open(os.DevNull, os.O_WRONLY), l.guest.agentLog),
+		flag("controller-fd", l.Listener(controlSocket)),
+		flag("spec-fd", l.JSONFile(ociSpec(l.spec))),
+		flag("stdio-fds", l.JSONFile(l.spec.AgentConfig), l.Open(os.DevNull, os.O_WRONLY), l.guest.agentLog),
 		containerID,
 	}
 	hostUID, hostGID, isRoot := os.Geteuid(), os.Getegid(), os.Geteuid() == 0
@@ -82,10 +83,10 @@ func (l *launch) kernelCommand(program string, mounts []*os.File) hostproc.Comma
 		hostUID, hostGID = nobody, nobody
 	}
 	return hostproc.Command{
-		Path: program, Args: args, Files: files, Log: l.logFile(kernelLog),
+		Path: program, Args: args, Files: files, Log: l.LogFile(launch.KernelLog),
 		Env: []string{"GOMAXPROCS=" + cpus, "GODEBUG=containermaxprocs=0,memprofilerate=0"},
 		Attr: &syscall.SysProcAttr{
-			Cloneflags:                 ownNamespaces | unix.CLONE_NEWUSER,
+			Cloneflags:                 launch.Namespaces | unix.CLONE_NEWUSER,
 			UidMappings:                []syscall.SysProcIDMap{{ContainerID: nobody, HostID: hostUID, Size: 1}},
 			GidMappings:                []syscall.SysProcIDMap{{ContainerID: nobody, HostID: hostGID, Size: 1}},
 			GidMappingsEnableSetgroups: isRoot, // to shed root's groups

@@ -10,10 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
-	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/cpuid"
 	"gvisor.dev/gvisor/pkg/sentry/control/controlapi"
 	"gvisor.dev/gvisor/pkg/state/statefile"
@@ -22,7 +20,8 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/driver"
-	"github.com/paddock-sandbox/paddock/internal/driver/gvisor/serverconfig"
+	"github.com/paddock-sandbox/paddock/internal/driver/diskserver/serverconfig"
+	"github.com/paddock-sandbox/paddock/internal/driver/launch"
 	"github.com/paddock-sandbox/paddock/internal/image"
 )
 
@@ -41,13 +40,7 @@ type needs struct {
 	Build       string   `json:"build"`
 	CPUFeatures []string `json:"cpu_features"`
 	// HostFiles are the image's files that processes had open or mapped.
-	HostFiles []hostFile `json:"host_files"`
-}
-
-type hostFile struct {
-	Path    api.Text `json:"path"` // in the guest
-	Size    int64    `json:"size"`
-	ModTime int64    `json:"mod_time"`
+	HostFiles []launch.HostFile `json:"host_files"`
 }
 
 var cpuFeatures = sync.OnceValue(func() []string {
@@ -78,18 +71,7 @@ func (n needs) check(img image.Image) error {
 			return fmt.Errorf("%w: this processor lacks %s", driver.ErrIncompatible, feature)
 		}
 	}
-	for _, file := range n.HostFiles {
-		for _, bind := range img.Binds {
-			rest, ok := strings.CutPrefix(string(file.Path), bind.Target)
-			if !ok || rest != "" && rest[0] != '/' {
-				continue
-			}
-			if info, err := os.Stat(bind.Source + rest); err != nil || info.Size() != file.Size || info.ModTime().UnixNano() != file.ModTime {
-				return fmt.Errorf("%w: %s was in use, and has changed on the host", driver.ErrIncompatible, file.Path)
-			}
-		}
-	}
-	return nil
+	return launch.CheckHostFiles(n.HostFiles, img)
 }
 
 func (g *guest) Save(ctx context.Context, dir string) error {
@@ -100,18 +82,19 @@ func (g *guest) Save(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	defer closeFiles(files...)
+	defer launch.CloseFiles(files...)
 	// Without Resume, even a failed save would end the guest.
 	options := controlapi.SaveOpts{
 		Metadata: statefile.CompressionLevelNone.ToMetadata(), FilePayload: urpc.FilePayload{Files: files},
 		HavePagesFile: true, Resume: true,
 	}
-	err = withKernel(ctx, g.runDir, func(kernel *urpc.Client) error { return kernel.Call(sentryapi.ContMgrCheckpoint, &options, nil) })
+	err = withKernel(ctx, g.RunDir, func(kernel *urpc.Client) error { return kernel.Call(sentryapi.ContMgrCheckpoint, &options, nil) })
 	if err != nil {
 		return err
 	}
-	n := needs{Version: needsVersion, Build: g.build, CPUFeatures: cpuFeatures()}
-	if n.HostFiles, err = g.hostFilesInUse(); err != nil {
+	n := needs{Version: needsVersion, Build: g.Build, CPUFeatures: cpuFeatures()}
+	// A save has just closed the descriptors that were only cached.
+	if n.HostFiles, err = launch.HostFilesInUse(g.Kernel.PID); err != nil {
 		return err
 	}
 	data, err := json.Marshal(n)
@@ -121,39 +104,11 @@ func (g *guest) Save(ctx context.Context, dir string) error {
 	return os.WriteFile(filepath.Join(dir, needsFile), data, 0o600)
 }
 
-// hostFilesInUse looks at the kernel's descriptors, of which a save has just
-// closed those that were only cached.
-func (g *guest) hostFilesInUse() ([]hostFile, error) {
-	dir := fmt.Sprintf("/proc/%d/fd", g.kernel.PID)
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, err
-	}
-	var files []hostFile
-	for _, entry := range entries {
-		link := filepath.Join(dir, entry.Name())
-		target, _ := os.Readlink(link)
-		path, ok := strings.CutPrefix(target, serverconfig.HostTree+"/")
-		var st unix.Stat_t
-		if path = "/" + path; !ok || strings.HasPrefix(path, driver.AgentPath) || unix.Stat(link, &st) != nil {
-			continue
-		}
-		if st.Nlink == 0 {
-			return nil, api.Errorf(api.Conflict, "it is using %s, which has since been replaced on the host", strings.TrimSuffix(path, " (deleted)")).
-				WithHint("Restart the program that uses it, or keep only the files.")
-		}
-		if !strings.HasPrefix(path, api.WorkspaceDir+"/") {
-			files = append(files, hostFile{Path: api.Text(path), Size: st.Size, ModTime: st.Mtim.Nano()})
-		}
-	}
-	return files, nil
-}
-
 func openMemoryFiles(dir string, flags int) (files []*os.File, err error) {
 	for _, name := range memoryFiles {
 		file, err := os.OpenFile(filepath.Join(dir, name), flags, 0o600)
 		if err != nil {
-			closeFiles(files...)
+			launch.CloseFiles(files...)
 			return nil, err
 		}
 		files = append(files, file)
@@ -172,7 +127,7 @@ func restore(kernel *urpc.Client, spec driver.Spec) error {
 	if err != nil {
 		return err
 	}
-	defer closeFiles(files...)
+	defer launch.CloseFiles(files...)
 	options := sentryapi.RestoreOpts{FilePayload: urpc.FilePayload{Files: files}, HavePagesFile: true, Background: true}
 	return kernel.Call(sentryapi.ContMgrRestore, &options, &sentryapi.RestoreReply{})
 }
@@ -181,6 +136,6 @@ func (g *guest) Pin(ctx context.Context, name string) error {
 	if g.phase != frozen {
 		return errors.New("only a frozen guest's layer can be pinned")
 	}
-	_, err := askServer(ctx, g.runDir, serverconfig.Pin+name)
+	_, err := launch.AskServer(ctx, g.RunDir, serverconfig.Pin+name, 0)
 	return err
 }

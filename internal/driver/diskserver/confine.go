@@ -1,6 +1,6 @@
 //go:build linux
 
-package fileserver
+package diskserver
 
 import (
 	"fmt"
@@ -16,7 +16,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/disk"
-	"github.com/paddock-sandbox/paddock/internal/driver/gvisor/serverconfig"
+	"github.com/paddock-sandbox/paddock/internal/driver/diskserver/serverconfig"
 	"github.com/paddock-sandbox/paddock/internal/layer"
 )
 

@@ -1,4 +1,4 @@
-// Package serverconfig is what the gVisor driver hands to the file server.
+// Package serverconfig is what a driver hands to its file server.
 package serverconfig
 
 import (
@@ -11,14 +11,14 @@ const (
 	ConfigFD  = 3 + iota // Config, as JSON
 	LinkFD               // the host's end of the link, to be kept open
 	ControlFD            // a listening socket, for requests
-	// FirstMountFD is the kernel's connection for the root. One for each share follows.
+	// FirstMountFD is the first of the driver's own. gVisor has one for the root and one for each share.
 	FirstMountFD
 )
 
 // A request is one message, and so is its answer: Done, or what went wrong.
 const (
 	GetLink = "link" // LinkFD comes with the answer
-	Pin     = "pin " // followed by the name for the top layer; see driver.Saver
+	Pin     = "pin " // followed by the name for the top layer; see driver.Pinner
 	Done    = "ok"
 )
 

@@ -1,6 +1,6 @@
 //go:build linux
 
-package gvisor
+package launch
 
 import (
 	"errors"
@@ -54,8 +54,8 @@ func restrictionFix(procSys string, isRoot bool) string {
 	return ""
 }
 
-// withHostHint adds the next step to a failure to start.
-func withHostHint(err error) error {
+// WithHostHint adds the next step to a failure to start.
+func WithHostHint(err error) error {
 	failure := api.Errorf(api.Unsupported, "%w", err)
 	text := err.Error()
 	denied := strings.Contains(text, unix.EPERM.Error()) || strings.Contains(text, unix.EACCES.Error()) ||
@@ -74,7 +74,7 @@ func withHostHint(err error) error {
 
 func explainSpawn(program string, err error) error {
 	if errors.Is(err, unix.ENOSPC) {
-		return withHostHint(fmt.Errorf("the sandbox did not start: this host allows no more namespaces (%w)", err))
+		return WithHostHint(fmt.Errorf("the sandbox did not start: this host allows no more namespaces (%w)", err))
 	}
-	return withHostHint(fmt.Errorf("the sandbox did not start: running %s in new namespaces: %w", filepath.Base(program), err))
+	return WithHostHint(fmt.Errorf("the sandbox did not start: running %s in new namespaces: %w", filepath.Base(program), err))
 }
