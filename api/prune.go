@@ -14,7 +14,7 @@ type PruneResult struct {
 
 // PrunedKind counts one kind of thing.
 type PrunedKind struct {
-	// Kind is "setups", "bases", "layers", "builds", "host_images", "images", "cache_mounts" or "network_logs".
+	// Kind is "setups", "bases", "layers", "builds", "host_images", "layer_views", "images", "cache_mounts" or "network_logs".
 	Kind  string `json:"kind"`
 	Count int    `json:"count"`
 	Bytes int64  `json:"bytes"`

@@ -90,6 +90,8 @@ type Share struct {
 	Writable bool `json:"writable,omitempty"`
 	// Hidden lists paths, relative to Source, that the sandbox can neither see nor make.
 	Hidden []Text `json:"hidden,omitempty"`
+	// Reserved repeats the hidden paths that do not exist, and that the host would obey if they did.
+	Reserved []Text `json:"reserved,omitempty"`
 	// Shadowed lists paths whose host files are hidden too, but where a sandbox may
 	// make its own. Those never reach the host, and last until the sandbox stops.
 	Shadowed []Text `json:"shadowed,omitempty"`

@@ -23,10 +23,12 @@ const (
 	CanSudo        = "sudo"
 	CanShare       = "shares" // and --mount
 	CanUseVolumes  = "volumes"
+	// CanRefuseWrites means that a write fails at the disk limit. Otherwise the sandbox ends there.
+	CanRefuseWrites = "disk-errors"
 )
 
 // Capabilities lists them all.
-var Capabilities = []string{HasOwnKernel, CanKeepMemory, CanFreeze, CanUseImages, CanSwitchUsers, CanSudo, CanShare, CanUseVolumes}
+var Capabilities = []string{HasOwnKernel, CanKeepMemory, CanFreeze, CanUseImages, CanSwitchUsers, CanSudo, CanShare, CanUseVolumes, CanRefuseWrites}
 
 // Tier is what an isolation tier can do on the daemon's machine.
 type Tier struct {

@@ -10,8 +10,8 @@ import (
 )
 
 var prunedKinds = map[string]string{
-	"cache_mounts": "cache mounts of builds",
-	"bases":        "copies of projects", "layers": "layers left by a crash", "host_images": "old host images",
+	"cache_mounts": "cache mounts of builds", "layer_views": "copies of layers that have gone",
+	"bases": "copies of projects", "layers": "layers left by a crash", "host_images": "old host images",
 	"network_logs": "logs of removed sandboxes", "images": "unnamed images and their layers", "builds": "older builds of Paddock",
 }
 

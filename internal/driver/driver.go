@@ -116,6 +116,13 @@ type Freezer interface {
 	Assume(frozen bool) error
 }
 
+// Copier is a Freezer whose top layer is not quite in the format of package layer while it runs.
+type Copier interface {
+	Freezer
+	// CopyTop makes the layer target, with the content of a frozen guest's top layer.
+	CopyTop(ctx context.Context, target string) error
+}
+
 // Pinner is a Guest whose files can be shared without a copy.
 type Pinner interface {
 	Freezer

@@ -16,3 +16,10 @@ type Keeper interface {
 	// RemoveBuild deletes a kept build, whole or not at all.
 	RemoveBuild(build string) error
 }
+
+// Cacher is a Driver that keeps folders which it makes from layers.
+type Cacher interface {
+	// Unused lists those whose layers have gone.
+	Unused() ([]string, error)
+	RemoveUnused(dir string) error
+}

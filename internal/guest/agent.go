@@ -44,7 +44,8 @@ type Agent struct {
 	isInit      bool
 	orphanGrace time.Duration
 	reaper      *reaper
-	cgroups     *cgroups // nil if there are none
+	cgroups     *cgroups    // nil if there are none
+	hostKernel  *hostKernel // nil if the guest has a kernel of its own
 	watchers    watchers
 
 	mu        sync.Mutex
@@ -83,7 +84,9 @@ func Main() error {
 
 	a := New(config)
 	a.isInit, a.reaper = true, newInitReaper()
-	if a.cgroups, err = openCgroups(config.MaxProcesses); err != nil {
+	if os.Getenv(wire.HostKernelVariable) != "" {
+		a.hostKernel = newHostKernel(config.MaxProcesses)
+	} else if a.cgroups, err = openCgroups(config.MaxProcesses); err != nil {
 		log.Printf("commands get no cgroups: %v", err)
 	}
 	return a.Serve(listener)

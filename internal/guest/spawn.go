@@ -60,7 +60,14 @@ func (a *Agent) launch(p *process, plan *plan, program string, streams *stdio) e
 		attributes.Sys.UseCgroupFD = true
 		defer func() { _ = syscall.Close(attributes.Sys.CgroupFD) }()
 	}
+	session := &sessionTree{}
 	pid, err := a.reaper.start(func() (int, error) {
+		mark, restore, err := a.hostKernel.prepareStart(plan.user)
+		if err != nil {
+			return 0, api.Errorf(api.Internal, "cannot limit the command's processes: %w", err)
+		}
+		defer restore()
+		session.mark = mark
 		pid, err := syscall.ForkExec(program, plan.argv, attributes)
 		if errors.Is(err, syscall.ENOEXEC) && looksLikeScript(plan.inFolder(program)) {
 			return syscall.ForkExec("/bin/sh", slices.Concat([]string{"/bin/sh", program}, plan.argv[1:]), attributes)
@@ -73,7 +80,7 @@ func (a *Agent) launch(p *process, plan *plan, program string, streams *stdio) e
 	case group != nil:
 		p.pid, p.tree = pid, group
 	case err == nil:
-		p.pid, p.tree = pid, &sessionTree{leader: pid}
+		p.pid, p.tree, session.leader = pid, session, pid
 	}
 	return err
 }

@@ -34,9 +34,10 @@ func (noTree) kill()          {}
 func (noTree) release()       {}
 
 // sessionTree stands in where there are no cgroups. It finds the leader's
-// session and its descendants, and so misses a daemon that has left both.
+// session and its descendants, and without a mark misses a daemon that has left both.
 type sessionTree struct {
 	leader int
+	mark   string // see markOf
 
 	mu sync.Mutex
 	// known maps members to their start times. Once the leader has ended, its
@@ -52,6 +53,11 @@ func (t *sessionTree) members() (pids []int) {
 		return nil
 	}
 	all, found, sessions := scanProc(), map[int]uint64{}, map[int]bool{t.leader: !t.leaderEnded}
+	for _, s := range all {
+		if t.mark != "" && s.pid > 1 && markOf(s.pid) == t.mark {
+			sessions[s.session] = true
+		}
+	}
 	for grew := true; grew; {
 		grew = false
 		for _, s := range all {

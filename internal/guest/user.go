@@ -32,7 +32,11 @@ func (a *Agent) account(spec string) (account, error) {
 		uid, gid := uint32(os.Getuid()), uint32(os.Getgid())
 		return account{name: api.DefaultUser, home: "/", shell: "/bin/sh", uid: uid, gid: gid, isSelf: true}, nil
 	}
-	return findAccount(cmp.Or(spec, a.config.User), readDatabase("/etc/passwd"), readDatabase("/etc/group"))
+	found, err := findAccount(cmp.Or(spec, a.config.User), readDatabase("/etc/passwd"), readDatabase("/etc/group"))
+	if err != nil {
+		return found, err
+	}
+	return a.hostKernel.admit(found)
 }
 
 // readDatabase treats a file that is missing, or is not a file, as empty.

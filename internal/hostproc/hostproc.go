@@ -132,6 +132,12 @@ func Find(identity Identity) (*Process, error) {
 
 var bootID = sync.OnceValues(func() ([]byte, error) { return os.ReadFile("/proc/sys/kernel/random/boot_id") })
 
+// BootID names this run of the host's kernel.
+func BootID() string {
+	id, _ := bootID() // no process can be started without it
+	return string(bytes.TrimSpace(id))
+}
+
 func identify(pid int) (Identity, error) {
 	boot, err := bootID()
 	if err != nil {

@@ -41,6 +41,14 @@ func Names(dirfd int) ([]string, error) {
 // Survey calls visit for everything below the folder dirfd, at any depth and
 // with two descriptors. Nothing may be changing the tree.
 func Survey(dirfd int, visit func(*unix.Stat_t)) error {
+	return Walk(dirfd, func(_ int, _ string, st *unix.Stat_t) error { visit(st); return nil })
+}
+
+// Visitor is given a name in the folder dirfd, and its status.
+type Visitor func(dirfd int, name string, st *unix.Stat_t) error
+
+// Walk is Survey for a visitor that changes what it is given. It visits a folder before entering it.
+func Walk(dirfd int, visit Visitor) error {
 	fd := -1
 	defer func() { _ = unix.Close(fd) }()
 	move := func(from int, name string) error {
@@ -73,7 +81,7 @@ func Survey(dirfd int, visit func(*unix.Stat_t)) error {
 	}
 }
 
-func surveyOne(fd int, visit func(*unix.Stat_t)) (subdirs []string, err error) {
+func surveyOne(fd int, visit Visitor) (subdirs []string, err error) {
 	names, err := Names(fd)
 	if err != nil {
 		return nil, err
@@ -83,7 +91,9 @@ func surveyOne(fd int, visit func(*unix.Stat_t)) (subdirs []string, err error) {
 		if err := unix.Fstatat(fd, name, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 			return nil, err
 		}
-		visit(&st)
+		if err := visit(fd, name, &st); err != nil {
+			return nil, err
+		}
 		if st.Mode&unix.S_IFMT == unix.S_IFDIR {
 			subdirs = append(subdirs, name)
 		}
@@ -125,6 +135,7 @@ func (r *remover) remove(dirfd int, name string, depth int) error {
 		}
 		return err
 	}
+	openUp(dirfd, name)
 	if depth == removeDepth {
 		return r.moveUp(dirfd, name)
 	}
@@ -148,6 +159,18 @@ func (r *remover) remove(dirfd int, name string, depth int) error {
 		again = depth == 0 && r.moved != movedBefore
 	}
 	return unix.Unlinkat(dirfd, name, unix.AT_REMOVEDIR)
+}
+
+// openUp lets its owner empty a folder that a guest on the host's kernel has closed.
+func openUp(dirfd int, name string) {
+	var st unix.Stat_t
+	if unix.Fstatat(dirfd, name, &st, unix.AT_SYMLINK_NOFOLLOW) != nil || st.Mode&0o700 == 0o700 {
+		return
+	}
+	if fd, err := unix.Openat(dirfd, name, unix.O_PATH|dirFlags, 0); err == nil {
+		_ = unix.Chmod(fmt.Sprintf("/proc/self/fd/%d", fd), 0o700) // the removal reports what is wrong
+		_ = unix.Close(fd)
+	}
 }
 
 func (r *remover) moveUp(dirfd int, name string) error {

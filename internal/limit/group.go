@@ -43,9 +43,9 @@ func (h *Host) Group(name string, filled api.Limits) *Group {
 // two looks of the watchdog.
 func kernelAllowance(limit int64) int64 { return 256*mib + limit/8 }
 
-// hostTasks is how many host threads a guest with so many tasks may need. Each
+// HostTasks is how many host threads a guest with so many tasks may need. Each
 // costs up to three in stub processes and one in the kernel.
-func hostTasks(guestTasks int) int { return 4*guestTasks + 256 }
+func HostTasks(guestTasks int) int { return 4*guestTasks + 256 }
 
 // Confine puts a process, and all that it starts afterwards, under the limits.
 func (g *Group) Confine(pid int) error {
@@ -60,7 +60,7 @@ func (g *Group) confine(pid int) error {
 	err := g.create(cgroup.Limits{
 		CPUs:        g.Limits.CPUs,
 		MemoryBytes: g.Limits.MemoryBytes + kernelAllowance(g.Limits.MemoryBytes),
-		Tasks:       hostTasks(g.Limits.Processes),
+		Tasks:       HostTasks(g.Limits.Processes),
 	})
 	if err != nil {
 		return err
@@ -71,7 +71,7 @@ func (g *Group) confine(pid int) error {
 	// A host that runs out of memory should lose a sandbox before the user's own programs.
 	_ = os.WriteFile(procPath(pid, "oom_score_adj"), []byte("500"), 0)
 	if !g.has(cgroup.Tasks) {
-		if err := capTasks(pid, hostTasks(g.Limits.Processes)); err != nil {
+		if err := capTasks(pid, HostTasks(g.Limits.Processes)); err != nil {
 			return fmt.Errorf("limiting processes: %w", err)
 		}
 	}

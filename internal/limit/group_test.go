@@ -99,7 +99,7 @@ func spawn(count int) string {
 }
 
 func wantTasksCapped(t *testing.T, group *Group, attr *syscall.SysProcAttr) {
-	for _, count := range []int{minProcesses, hostTasks(minProcesses) + 1} {
+	for _, count := range []int{minProcesses, HostTasks(minProcesses) + 1} {
 		shell := startChild(t, spawn(count), attr)
 		must(t, group.Confine(shell.Process.Pid))
 		if output := shell.release(); strings.Contains(output, "started all") != (count == minProcesses) {

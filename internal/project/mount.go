@@ -242,6 +242,9 @@ func (m *mounts) freeze(host string) {
 	}
 	info, err := os.Lstat(host)
 	inGitDir := share.GitDir || slices.Contains(strings.Split(string(rel), "/"), ".git")
+	if err != nil && !inGitDir {
+		share.Reserved = append(share.Reserved, rel)
+	}
 	if err != nil || inGitDir || info.Mode()&fs.ModeSymlink != 0 {
 		m.hide(host, ".")
 		return

@@ -145,7 +145,7 @@ func (m *Manager) prepareRun(b *box) (next record, err error) {
 	}
 	if next.Created {
 		disk := next.Limits.DiskBytes
-		if next.Limits, next.Enforcement, err = m.Limits.Plan(next.Asked); err != nil {
+		if next.Limits, next.Enforcement, err = m.planLimits(next); err != nil {
 			return next, err
 		}
 		next.Limits.DiskBytes = disk // the default must not shrink under its files

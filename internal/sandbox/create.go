@@ -91,6 +91,6 @@ func (m *Manager) planRequest(request api.CreateRequest) (record, error) {
 	if r.Volumes, err = m.resolveVolumes(request); err != nil {
 		return r, err
 	}
-	r.Limits, r.Enforcement, err = m.Limits.Plan(r.Asked)
+	r.Limits, r.Enforcement, err = m.planLimits(r)
 	return r, err
 }

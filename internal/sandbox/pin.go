@@ -31,7 +31,7 @@ func (m *Manager) fixFiles(ctx context.Context, b *box, holder string) ([]string
 	var pinner driver.Pinner
 	if r := b.currentRun(); r != nil {
 		if pinner, _ = r.guest.(driver.Pinner); pinner == nil {
-			return m.copyFiles(b, holder)
+			return m.copyFiles(ctx, b, holder)
 		}
 	}
 	if err := m.pin(ctx, b, pinner); err != nil {
@@ -42,11 +42,14 @@ func (m *Manager) fixFiles(ctx context.Context, b *box, holder string) ([]string
 }
 
 // copyFiles is fixFiles for a guest that cannot be given a new top layer.
-func (m *Manager) copyFiles(b *box, holder string) ([]string, error) {
+func (m *Manager) copyFiles(ctx context.Context, b *box, holder string) ([]string, error) {
 	rec := b.snapshot()
 	pinned := slices.Concat([]string{saved.NewID()}, rec.Pinned)
 	if err := m.Layers.Hold(holder, pinned...); err != nil {
 		return nil, err
+	}
+	if copier, ok := b.currentRun().guest.(driver.Copier); ok {
+		return pinned, copier.CopyTop(ctx, m.Layers.Dir(pinned[0]))
 	}
 	return pinned, layer.Copy(m.Layers.Dir(pinned[0]), ownSources(m.layerDirs(b, rec))[0])
 }

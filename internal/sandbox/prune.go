@@ -56,6 +56,9 @@ func (m *Manager) Prune(ctx context.Context, request api.PruneRequest) (api.Prun
 			err = errors.Join(err, p.free("builds", keeper.RemoveBuild, func() ([]string, error) { return m.unneededBuilds(ctx, keeper) }))
 		}
 	}
+	if cacher, ok := m.Drivers[api.ProcessTier].(driver.Cacher); ok { // the container tier has the same
+		err = errors.Join(err, p.free("layer_views", cacher.RemoveUnused, cacher.Unused))
+	}
 	return p.result, err
 }
 

@@ -81,7 +81,7 @@ func (m *Manager) bootSpare(plan record) *spare {
 
 func (m *Manager) startSpare(ctx context.Context, s *spare) (err error) {
 	b := s.box
-	b.update(func(r *record) { r.Limits, r.Enforcement, err = m.Limits.Plan(r.Asked) })
+	b.update(func(r *record) { r.Limits, r.Enforcement, err = m.planLimits(*r) })
 	if err != nil {
 		return err
 	}

@@ -94,6 +94,20 @@ func (m *Manager) checkTier(rec record) error {
 	return nil
 }
 
+// planLimits is limit.Host's Plan, on a sandbox's own tier.
+func (m *Manager) planLimits(rec record) (api.Limits, api.Enforcement, error) {
+	limits, kept, err := m.Limits.Plan(rec.Asked)
+	if tier, _ := m.Tier(rec.Isolation, false); tier.Available { // checkTier refuses one that is not
+		if !tier.Has(api.CanRefuseWrites) {
+			kept.Disk = "watchdog"
+		}
+		if !tier.Has(api.HasOwnKernel) {
+			kept.Processes = "RLIMIT_NPROC"
+		}
+	}
+	return limits, kept, err
+}
+
 func lacking(tier api.Tier, capability, what, instead string) error {
 	gap := tier.Capability(capability)
 	if gap.Why != "" {

@@ -30,6 +30,7 @@ const (
 type machine struct {
 	t      *testing.T
 	driver driver.Driver
+	tier   api.Tier
 	spec   driver.Spec
 	guest  driver.Guest
 	link   *link.Link
@@ -135,6 +136,9 @@ func (m *machine) try(user, script string) (output string, status int, err error
 		case <-ctx.Done():
 		}
 	}(m.guest.Done())
+	if !m.tier.Has(api.CanSwitchUsers) {
+		user = "" // the one user has all that root could have
+	}
 	var out bytes.Buffer
 	command := api.Command{Argv: []api.Text{"bash", "-ec", api.Text("exec 2>&1\n" + script)}, User: user}
 	exit, err := m.agent.Run(ctx, command, guestclient.Streams{Stdout: &out})

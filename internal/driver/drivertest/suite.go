@@ -61,19 +61,24 @@ func Run(t *testing.T, d driver.Driver, agent string) {
 			if capability := needs[name]; capability != "" && !tier.Has(capability) {
 				t.Skipf("the driver declares that it lacks %s: %s", capability, tier.Capability(capability).Why)
 			}
-			test(newMachine(t, d, agent))
+			m := newMachine(t, d, agent)
+			m.tier = tier
+			test(m)
 		})
 	}
 }
 
 func usersAndOwners(m *machine) {
 	m.start()
-	m.want("id -un; touch a ~/b /tmp/c; stat -c %U a ~/b /tmp/c /usr/bin/id", "user\nuser\nuser\nuser\nroot\n")
+	m.want("id -un; touch a ~/b /tmp/c; stat -c %U a ~/b /tmp/c /usr/bin", "user\nuser\nuser\nuser\nroot\n")
 	m.want("touch /usr/bin/x || echo refused", "touch: cannot touch '/usr/bin/x': Permission denied\nrefused\n")
 	m.wantAs("root", "touch /usr/bin/x; chown 7:8 a; chmod 4710 a; ln -s a l; chown -h 9:9 l; mkdir -m 0 d", "")
 	m.destroy()
 	m.start()
 	m.want("stat -c '%u:%g %a' a l d /usr/bin/x; readlink l", "7:8 4710\n9:9 777\n0:0 0\n0:0 644\na\n")
+	if !m.tier.Has(api.HasOwnKernel) { // the host's kernel needs the real mode, for as long as the guest runs
+		m.destroy()
+	}
 	info, err := os.Stat(filepath.Join(m.spec.Layers[0], "workspace/a"))
 	if m.must(err); info.Mode()&os.ModeSetuid != 0 {
 		m.t.Error("a guest's file is set-user-id on the host")
@@ -130,6 +135,10 @@ func diskSurvivesAKill(m *machine) {
 }
 
 func diskLimit(m *machine) {
+	if !m.tier.Has(api.CanRefuseWrites) {
+		diskLimitEndsTheGuest(m)
+		return
+	}
 	m.start()
 	for _, dir := range []string{"/workspace", "/home/user", "/tmp", "/usr"} {
 		m.refused("dd if=/dev/zero bs=1M count=70 >"+dir+"/big", "No space left")
@@ -141,6 +150,20 @@ func diskLimit(m *machine) {
 	m.destroy()
 	m.start()
 	m.refused("head -c 40M /dev/zero >second", "No space left")
+}
+
+func diskLimitEndsTheGuest(m *machine) {
+	for _, opening := range []string{"exec 3>/workspace/big", "exec 3>/tmp/big", "exec 3>held; rm held"} {
+		m.start()
+		m.want("rm -f /workspace/big /tmp/big; head -c 40M /dev/zero >fits; rm fits", "")
+		if output, _, err := m.try("", opening+"; head -c 80M /dev/zero >&3; sleep 45"); err == nil {
+			m.t.Fatalf("%s: the command came to its own end: %s", opening, output)
+		}
+		if m.awaitEnd(); !strings.Contains(m.guest.Reason(), "disk limit") {
+			m.t.Errorf("the reason is %q", m.guest.Reason())
+		}
+		m.destroy()
+	}
 }
 
 func diskLimitOnEditedFiles(m *machine) {
@@ -176,13 +199,19 @@ func sharesAreLive(m *machine) {
 		{Source: api.Text(filepath.Join(readable, "file")), Target: "/mnt/file"},
 	}
 	m.start()
-	m.want("cat /mnt/ro/file /mnt/file; echo out >/mnt/rw/new; ls /mnt/rw", "one\none\nnew\n")
+	m.want("cat /mnt/ro/file /mnt/file; echo out >/mnt/rw/new", "one\none\n")
 	m.write(readable, "file", "two\n")
 	m.want("cat /mnt/ro/file /mnt/file", "two\ntwo\n")
 	if data, _ := os.ReadFile(filepath.Join(writable, "new")); string(data) != "out\n" {
 		m.t.Errorf("the host has %q", data)
 	}
-	m.refused("cat /mnt/rw/secret", "No such file")
+	if m.tier.Has(api.HasOwnKernel) {
+		m.want("ls /mnt/rw", "new\n")
+		m.refused("cat /mnt/rw/secret", "No such file")
+	} else { // a mount can only cover it
+		m.want("cat /mnt/rw/secret", "")
+		m.refused("echo x >/mnt/rw/secret", "Read-only")
+	}
 	m.refused("mount -o remount,rw /mnt/ro || true; echo x >/mnt/ro/file", "Read-only")
 }
 

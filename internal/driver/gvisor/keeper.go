@@ -50,7 +50,7 @@ func (d Driver) AdoptMemory(memory, agent string, img image.Image) error {
 // Needs implements driver.Mover.
 func (d Driver) Needs(of driver.Guest, memory string) (json.RawMessage, error) {
 	if g, ok := of.(*guest); ok {
-		return json.Marshal(needs{Version: needsVersion, Build: g.build, CPUFeatures: cpuFeatures()})
+		return json.Marshal(needs{Version: needsVersion, Build: g.Build, CPUFeatures: cpuFeatures()})
 	}
 	return os.ReadFile(filepath.Join(memory, needsFile))
 }

@@ -13,6 +13,8 @@ const (
 	Port = 1023
 	// Version rises when a request gains something that an older agent must not ignore.
 	Version = 1
+	// HostKernelVariable is set in the environment of an agent that shares the host's kernel.
+	HostKernelVariable = "PADDOCK_HOST_KERNEL"
 )
 
 // Config is what the agent reads, as JSON, from its standard input.

@@ -1,0 +1,69 @@
+//go:build linux
+
+package native
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/driver/native/keeper"
+	"github.com/paddock-sandbox/paddock/internal/guest/wire"
+	"github.com/paddock-sandbox/paddock/internal/layer"
+)
+
+const probeTimeout = time.Minute
+
+// Try is driver.Driver's Probe. It starts a guest that has nothing but the agent.
+// The tier has what both have, and its own capabilities.
+func (d Driver) Try(ctx context.Context, agent string, users Users, own ...api.Capability) api.Tier {
+	if users.Runc == "" && keeper.LandlockVersion() < keeper.MinLandlock {
+		return driver.Unavailable("it needs Landlock, of Linux 5.19 or later",
+			"Boot such a kernel with landlock in its lsm= list, or use --isolation gvisor.")
+	}
+	if err := d.try(ctx, agent, users); err != nil {
+		failure := api.AsError(err)
+		if errors.Is(err, errNoIdmap) {
+			failure.Hint = "Root needs Linux 5.19 or later, and PADDOCK_HOME on ext4, XFS or Btrfs. An ordinary user needs no idmapped mounts."
+		}
+		return driver.Unavailable(failure.Message, failure.Hint)
+	}
+	return api.Tier{Available: true, Capabilities: slices.Concat(own, []api.Capability{
+		driver.Lacks(api.HasOwnKernel, "it runs on the host's kernel", ""),
+		driver.Lacks(api.CanRefuseWrites, "the host's kernel does the writing, so a watchdog ends a sandbox that passes its disk limit", ""),
+		driver.Has(api.CanFreeze), driver.Has(api.CanUseImages), driver.Has(api.CanShare), driver.Has(api.CanUseVolumes),
+	})}
+}
+
+func (d Driver) try(ctx context.Context, agent string, users Users) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	if err := os.MkdirAll(d.State, 0o700); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(d.State, "probe-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = layer.RemoveAll(dir) }()
+	spec := driver.Spec{
+		RunDir: dir, Layers: []string{filepath.Join(dir, "layers", "top")}, Agent: agent,
+		Limits: api.Limits{MemoryBytes: 64 << 20, DiskBytes: 1 << 20},
+	}
+	spec.AgentConfig, err = json.Marshal(wire.Config{Token: "probe", Gateway: driver.GatewayAddr.String()})
+	if err := errors.Join(err, os.MkdirAll(spec.Layers[0], 0o700)); err != nil {
+		return err
+	}
+	g, err := d.Launch(ctx, spec, users)
+	if err != nil {
+		return err
+	}
+	defer g.Close()
+	return d.Destroy(ctx, dir)
+}
