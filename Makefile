@@ -20,6 +20,7 @@ USER_UNIT    := $(SHARE)/systemd/user/paddock.service
 .PHONY: schema build install uninstall test test-deps lint cross demo bench clean
 
 build:
+	@scripts/build-console.sh
 	$(GO_BUILD) $(STAMP) -o bin/ $(addprefix ./,$(STAMPED))
 	$(GO_BUILD) -buildvcs=false -o bin/ $(addprefix ./,$(UNSTAMPED))
 
@@ -48,10 +49,12 @@ test-deps:
 	@scripts/node-deps.sh >/dev/null
 	@scripts/install-agents.sh
 	@scripts/conda-tool.sh weed seaweedfs >/dev/null
-	@scripts/need.sh node:nodejs npm javac:default-jdk-headless ssh:openssh-client psql:postgresql /usr/lib/postgresql:postgresql openssl nsenter:util-linux \
+	@scripts/need.sh node:nodejs npm javac:default-jdk-headless ssh:openssh-client chromium psql:postgresql /usr/lib/postgresql:postgresql openssl nsenter:util-linux \
 		/usr/lib/python3/dist-packages/requests:python3-requests /usr/lib/python3/dist-packages/pip:python3-pip /usr/lib/python3/dist-packages/websockets:python3-websockets
 
 lint: $(LINTER)
+	@scripts/need.sh node:nodejs npm
+	scripts/build-console.sh lint
 	go vet -trimpath ./...
 	GOFLAGS="$$GOFLAGS -trimpath" $(LINTER) run ./...
 	scripts/lint-examples.sh
@@ -80,4 +83,4 @@ bench: build
 	go run -trimpath ./bench $(BENCH)
 
 clean:
-	rm -rf bin .tools
+	rm -rf bin .tools internal/console/web/node_modules internal/console/assets/* internal/console/assets/.sources

@@ -2,8 +2,12 @@ module github.com/paddock-sandbox/paddock
 
 go 1.27.3
 
+// Some npm packages hold Go files.
+ignore ./internal/console/web
+
 require (
 	github.com/aymanbagabas/go-udiff v0.4.2
+	github.com/coder/websocket v1.8.16
 	github.com/coreos/go-systemd/v22 v22.6.0
 	github.com/creack/pty v1.1.24
 	github.com/dustin/go-humanize v1.1.0

@@ -34,6 +34,11 @@ func WithHome(dir string) Option {
 	return func(c *Client) { c.dirs = paths.Dirs{Data: dir, Config: dir} }
 }
 
+// WithDirs uses an installation whose state and settings are in different folders.
+func WithDirs(data, config string) Option {
+	return func(c *Client) { c.dirs = paths.Dirs{Data: data, Config: config} }
+}
+
 // WithoutStart keeps the client from starting the daemon. When none is
 // running, calls fail with an error that wraps ErrNoDaemon.
 func WithoutStart() Option {

@@ -98,7 +98,7 @@ files only when you apply them.`,
 	addGroup(root, "Run", a.runSubcommand(), a.createSubcommand(), a.raceCommand())
 	addGroup(root, "Review the changes", a.reviewCommands()...)
 	addGroup(root, "Work inside a sandbox", a.processCommands()...)
-	addGroup(root, "Manage sandboxes", a.sandboxCommands()...)
+	addGroup(root, "Manage sandboxes", append(a.sandboxCommands(), a.uiCommand())...)
 	addGroup(root, "Pause, fork and snapshot", a.savingCommands()...)
 	addGroup(root, "Network and keys", a.netCommand(), a.secretCommand())
 	addGroup(root, "Images and volumes", a.imageCommand(), a.volumeCommand())

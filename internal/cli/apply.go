@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -16,32 +15,15 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/apply"
+	"github.com/paddock-sandbox/paddock/internal/intake"
 	"github.com/paddock-sandbox/paddock/internal/patch"
 	"github.com/paddock-sandbox/paddock/internal/paths"
-	"github.com/paddock-sandbox/paddock/internal/project"
 )
 
 type applyOptions struct {
 	yes, dryRun bool
 	branch      string
 	conflicts   resolutionFlag
-}
-
-// applyReport is what `apply --json` prints.
-type applyReport struct {
-	Sandbox string   `json:"sandbox"`
-	Folder  api.Text `json:"folder"`
-	// Applied is false if Files is only what would have been done.
-	Applied   bool               `json:"applied"`
-	Files     []api.MergedFile   `json:"files"`
-	Conflicts []api.FileConflict `json:"conflicts"`
-	Skipped   []api.Text         `json:"skipped"`
-	Warnings  []fileWarning      `json:"warnings"`
-}
-
-type fileWarning struct {
-	Path    api.Text `json:"path"`
-	Warning string   `json:"warning"`
 }
 
 func (a *app) applyCommand() *cobra.Command {
@@ -106,50 +88,32 @@ func (a *app) applyFiles(ctx context.Context, target reviewTarget, opts applyOpt
 			a.closeReview(ctx, target, review)
 		}
 	}()
-	fetch := func(ctx context.Context, versions []*api.FileVersion) (io.ReadCloser, error) {
-		return a.client.ReviewContent(ctx, target.ID, review.ID, versions)
-	}
 	progress := a.startProgress("Comparing with your folder")
-	plan, err := folder.Plan(ctx, review.Files, fetch, api.Resolution(opts.conflicts))
+	proposal, err := intake.Propose(ctx, a.client, folder, intake.Request{Sandbox: target.Sandbox, Review: review, Conflicts: api.Resolution(opts.conflicts)})
 	progress.done()
 	if err != nil {
 		return err
 	}
-	if err := project.WarnOfGitFiles(ctx, string(target.Workspace.Folder), review.Files); err != nil {
-		a.sayf("warning: which of these files your git runs is unknown: %v", err)
+	if proposal.GitUnknown != nil {
+		a.sayf("warning: which of these files your git runs is unknown: %v", proposal.GitUnknown)
 	}
-	report := newApplyReport(target, review, plan)
-	proceed, err := a.presentPlan(target, review, report, opts)
+	proceed, err := a.presentPlan(target, review, proposal.Report, opts)
 	if proceed {
-		err = a.carryOut(ctx, folder, plan, apply.Receipt{Sandbox: target.ID, Review: review.ID, Except: plan.Skipped})
-		keepReview = api.IsKind(err, api.Unavailable)
-		if report.Applied = err == nil; report.Applied {
-			a.sayApplied(target, review, report)
+		err = a.carryOut(ctx, proposal)
+		if keepReview = api.IsKind(err, api.Unavailable); proposal.Applied {
+			a.sayApplied(target, review, proposal.Report)
 		}
 	}
 	if a.json {
-		if err := a.printJSON(report); err != nil {
+		if err := a.printJSON(proposal.Report); err != nil {
 			return err
 		}
 	}
 	return err
 }
 
-func newApplyReport(target reviewTarget, review *api.Review, plan *apply.Plan) applyReport {
-	report := applyReport{
-		Sandbox: target.ID, Folder: target.Workspace.Folder, Files: plan.Files(), Warnings: []fileWarning{},
-		Conflicts: append([]api.FileConflict{}, plan.Conflicts...), Skipped: append([]api.Text{}, plan.Skipped...),
-	}
-	for _, change := range review.Files {
-		if change.Warning != "" {
-			report.Warnings = append(report.Warnings, fileWarning{change.Path, change.Warning})
-		}
-	}
-	return report
-}
-
 // presentPlan shows what would be done, and finds out whether to do it.
-func (a *app) presentPlan(target reviewTarget, review *api.Review, report applyReport, opts applyOptions) (proceed bool, err error) {
+func (a *app) presentPlan(target reviewTarget, review *api.Review, report intake.Report, opts applyOptions) (proceed bool, err error) {
 	name := nameOrID(target.Sandbox)
 	if len(report.Conflicts) > 0 {
 		return false, conflictError(report.Conflicts, "paddock apply "+name,
@@ -182,25 +146,17 @@ func (a *app) presentPlan(target reviewTarget, review *api.Review, report applyR
 	return true, nil
 }
 
-func (a *app) carryOut(ctx context.Context, folder *apply.Folder, plan *apply.Plan, receipt apply.Receipt) error {
+func (a *app) carryOut(ctx context.Context, proposal *intake.Proposal) error {
 	// An interrupted apply undoes itself at once, and does not leave that to the next command.
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	progress := a.startProgress("Applying")
 	defer progress.done()
-	var size int64
-	for _, write := range plan.Writes {
-		size += write.After.Size
-	}
-	progress.setTotal(int64(len(plan.Writes)), size)
-	return folder.Apply(ctx, plan, apply.Options{Receipt: receipt, Deliver: a.deliverReceipt, Progress: progress.add})
+	progress.setTotal(proposal.Size())
+	return proposal.Apply(ctx, progress.add)
 }
 
-func (a *app) deliverReceipt(ctx context.Context, receipt apply.Receipt) error {
-	return a.client.AcceptReview(ctx, receipt.Sandbox, receipt.Review, api.AcceptRequest{Except: receipt.Except})
-}
-
-func (a *app) sayApplied(target reviewTarget, review *api.Review, report applyReport) {
+func (a *app) sayApplied(target reviewTarget, review *api.Review, report intake.Report) {
 	switch {
 	case len(report.Files) > 0:
 		a.sayf("applied %s", patch.Count(len(report.Files), "change"))
@@ -222,7 +178,7 @@ func (a *app) recoverApplies(ctx context.Context, folder string) error {
 	if folder, err = filepath.Abs(folder); err != nil {
 		return err
 	}
-	recoveries, err := apply.Recover(ctx, folder, dirs, a.deliverReceipt)
+	recoveries, err := apply.Recover(ctx, folder, dirs, intake.DeliverTo(a.client))
 	for _, recovery := range recoveries {
 		if recovery.Completed {
 			a.sayf("an apply in %s was cut short after its last change; it is complete", recovery.Folder)

@@ -20,6 +20,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/bucket"
 	"github.com/paddock-sandbox/paddock/internal/build"
 	"github.com/paddock-sandbox/paddock/internal/config"
+	"github.com/paddock-sandbox/paddock/internal/console"
 	"github.com/paddock-sandbox/paddock/internal/limit"
 	"github.com/paddock-sandbox/paddock/internal/meter"
 	"github.com/paddock-sandbox/paddock/internal/metrics"
@@ -43,6 +44,7 @@ type daemon struct {
 	startedAt time.Time
 	sandboxes *sandbox.Manager
 	schedules *schedule.Scheduler
+	console   *console.Host
 	teams     *team.Registry
 	audit     *audit.Log
 	metrics   func() *metrics.Metrics
@@ -122,6 +124,10 @@ func run(ctx context.Context, dirs paths.Dirs, front *front) error {
 		return err
 	}
 	defer d.builder.Close()
+	if d.console, err = newConsole(dirs); err != nil {
+		return err
+	}
+	defer d.console.Close()
 	slog.Info("daemon started", "version", version.Version, "pid", os.Getpid())
 	if front != nil {
 		return front.serve(ctx, d, listener, server.New(d, sandboxes))

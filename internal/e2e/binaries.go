@@ -68,7 +68,7 @@ func build() (string, error) {
 	}
 	repository := filepath.Dir(strings.TrimSpace(string(goMod)))
 	dir := filepath.Join(repository, ".tools", "test-bin")
-	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-o", dir+"/", "./cmd/...")
+	cmd := exec.Command("sh", "-ec", `scripts/build-console.sh; go build -trimpath -buildvcs=false -o "$0/" ./cmd/...`, dir)
 	cmd.Dir = repository
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {

@@ -95,8 +95,14 @@ func (s *Server) Call(method, target, body string, headers ...string) (status in
 // s.Node("files.mjs").Run().WantStatus(0). The E2B CLI is node_modules/.bin/e2b. To add a
 // package, run `npm install --package-lock-only --save-exact NAME` in testdata/node.
 func (s *Server) Node(args ...string) *Command {
-	e := s.env
+	s.env.t.Helper()
+	return s.env.Node(args...)
+}
+
+// Node is the Server's Node for a test that needs no server. It seals the Env.
+func (e *Env) Node(args ...string) *Command {
 	e.t.Helper()
+	e.Lab()
 	dir := filepath.Join(e.Root, "node")
 	if !e.Exists(dir) {
 		install := exec.CommandContext(e.t.Context(), "../../scripts/node-deps.sh") // `make test-deps` has done the work

@@ -39,7 +39,7 @@ type writer struct {
 func Write(ctx context.Context, out io.Writer, changes []api.Change, store content.Store, options Options) error {
 	w := writer{bufio.NewWriterSize(out, 64<<10), options, store}
 	for _, change := range changes {
-		for _, part := range splitTypeChange(change) {
+		for _, part := range Parts(change) {
 			if err := w.file(ctx, part); err != nil {
 				return fmt.Errorf("%s: %w", change.Path, err)
 			}
@@ -48,8 +48,9 @@ func Write(ctx context.Context, out io.Writer, changes []api.Change, store conte
 	return w.Flush()
 }
 
-// splitTypeChange follows git, which has no single step between a file and a link.
-func splitTypeChange(change api.Change) []api.Change {
+// Parts returns the steps in which a patch has a change. It follows git, which
+// has no single step between a file and a link.
+func Parts(change api.Change) []api.Change {
 	if change.Status != api.Modified || change.Old.IsLink() == change.New.IsLink() {
 		return []api.Change{change}
 	}

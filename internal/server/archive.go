@@ -15,6 +15,7 @@ func (s *Server) archiveRoutes() map[string]handler {
 	return map[string]handler{
 		"GET /v1/sandboxes/{ref}/archive": s.readArchive,
 		"PUT /v1/sandboxes/{ref}/archive": s.writeArchive,
+		"GET /v1/sandboxes/{ref}/folder":  s.listFolder,
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/build"
+	"github.com/paddock-sandbox/paddock/internal/console"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/schedule"
 	"github.com/paddock-sandbox/paddock/internal/team"
@@ -20,6 +21,7 @@ type Daemon interface {
 	// Stop begins to shut down, and returns at once.
 	Stop()
 	Schedules() *schedule.Scheduler
+	Console() *console.Host
 	Teams() *team.Registry
 	Audit() *audit.Log
 	Metrics() http.Handler
@@ -55,6 +57,7 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 		s.scheduleRoutes(),
 		s.archiveRoutes(),
 		s.changeRoutes(),
+		s.consoleRoutes(),
 		s.networkRoutes(),
 		s.secretRoutes(),
 		s.teamRoutes(),
