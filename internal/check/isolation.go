@@ -132,7 +132,7 @@ func (t *trial) reach() error {
 	if t.root() != "" {
 		t.measured("Root inside, dialling past any proxy setting, got no further.")
 	} else {
-		t.configured("There is no root inside: the tier has one user.")
+		t.configured("There is no root to become: the tier has one user.")
 	}
 	t.configured("The rules are kept outside the sandbox. Your settings allow every sandbox %s.", cmp.Or(strings.Join(t.options.Allowed, ", "), "nothing"))
 	return nil

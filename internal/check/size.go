@@ -26,8 +26,10 @@ func (t *trial) size() error {
 	if err != nil {
 		return err
 	}
-	if err := t.limits(); err != nil {
-		return err
+	for _, limit := range []func() error{t.diskLimit, t.memoryLimit} {
+		if err := limit(); err != nil {
+			return err
+		}
 	}
 	status, err := t.DaemonStatus(t.ctx)
 	if err != nil {
@@ -73,56 +75,69 @@ func (t *trial) crowd() (_ *api.Sandbox, each int64, _ error) {
 	return sandboxes[0], each, nil
 }
 
-// limits tries to pass a disk limit and a memory limit, each after a control that stays within it.
-func (t *trial) limits() error {
+// endedFor reports whether the daemon has ended a sandbox, for a reason with that word in it.
+func (t *trial) endedFor(id, word string) bool {
+	now, err := t.Inspect(t.ctx, id)
+	return err == nil && now.State == api.Crashed && strings.Contains(now.Reason, word)
+}
+
+// createLimited makes a sandbox with limits, and runs a control in it that stays within them.
+// It returns no id if the daemon says that it cannot keep them.
+func (t *trial) createLimited(limits api.Limits, control []string) (id string, _ error) {
+	sandbox, err := t.createWithProbe(api.CreateRequest{Limits: limits})
+	if api.IsKind(err, api.Unsupported) {
+		t.answer.Status = Limit
+		t.measured("A limit is refused: %s.", err)
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	_, err = t.run(sandbox.ID, "", control...)
+	return sandbox.ID, err
+}
+
+func (t *trial) memoryLimit() error {
+	id, err := t.createLimited(api.Limits{MemoryBytes: memoryLimit * mib}, probe("allocate", strconv.Itoa(withinMemory)))
+	if id == "" || err != nil {
+		return err
+	}
+	ended := "a process that passed it"
+	switch _, status, err := t.try(id, "", probe("allocate", strconv.Itoa(pastMemory), t.options.Patience.String())...); {
+	case t.endedFor(id, "memory"):
+		ended = "the sandbox when a process passed it"
+	case err != nil:
+		return err
+	case status == 0:
+		return brokenf("a process held %d MiB under a memory limit of %d MiB", pastMemory, memoryLimit)
+	}
+	t.measured("A memory limit of %d MiB ended %s, and let one within it be.", memoryLimit, ended)
+	return nil
+}
+
+// diskLimit allows for a tier that cannot refuse a write, and ends the sandbox soon after instead.
+func (t *trial) diskLimit() error {
 	program, err := os.Stat(t.options.Program)
 	if err != nil {
 		return err
 	}
-	limits := api.Limits{MemoryBytes: memoryLimit * mib, DiskBytes: (program.Size()/mib + diskRoom) * mib}
-	sandbox, err := t.createWithProbe(api.CreateRequest{Limits: limits})
-	if api.IsKind(err, api.Unsupported) {
-		t.answer.Status = Limit
-		t.measured("A sandbox with a limit on its disk is refused: %s.", err)
-		limits.DiskBytes = 0
-		sandbox, err = t.createWithProbe(api.CreateRequest{Limits: limits})
-	}
-	if err != nil {
+	limit := (program.Size()/mib + diskRoom) * mib
+	id, err := t.createLimited(api.Limits{DiskBytes: limit}, probe("write", strconv.Itoa(withinDisk), "within"))
+	if id == "" || err != nil {
 		return err
 	}
-	if limits.DiskBytes > 0 {
-		if err := t.diskLimit(sandbox.ID, limits.DiskBytes); err != nil {
-			return err
-		}
+	text, status, err := t.try(id, "", probe("write", strconv.Itoa(pastDisk), "past")...)
+	if err == nil && (strings.Contains(text, "no space") || strings.Contains(text, "quota")) {
+		t.measured("A disk limit of %s refused a write past it, and took one within it.", sizeText(limit))
+		return nil
 	}
-	if _, err := t.run(sandbox.ID, "", probe("allocate", strconv.Itoa(withinMemory))...); err != nil {
-		return err
-	}
-	_, status, err := t.try(sandbox.ID, "", probe("allocate", strconv.Itoa(pastMemory), t.options.Patience.String())...)
-	if err != nil {
-		if now, _ := t.Inspect(t.ctx, sandbox.ID); now == nil || !strings.Contains(now.Reason, "memory") {
-			return err
-		}
-	} else if status == 0 {
-		return brokenf("a process held %d MiB under a memory limit of %d MiB", pastMemory, memoryLimit)
-	}
-	t.measured("A memory limit of %d MiB ended a process that passed it, and none within it.", memoryLimit)
-	return nil
-}
-
-func (t *trial) diskLimit(id string, limit int64) error {
-	if _, err := t.run(id, "", probe("write", strconv.Itoa(withinDisk), "within")...); err != nil {
-		return err
-	}
-	switch text, status, err := t.try(id, "", probe("write", strconv.Itoa(pastDisk), "past")...); {
+	switch ended, _ := t.await(0, func() (bool, error) { return t.endedFor(id, "disk limit"), t.ctx.Err() }); {
+	case ended:
+		t.measured("A disk limit of %s took a write within it. One past it was not refused, but ended the sandbox.", sizeText(limit))
+		return nil
 	case err != nil:
 		return err
 	case status == 0:
 		return brokenf("a sandbox wrote past its disk limit of %s", sizeText(limit))
-	case !strings.Contains(text, "no space") && !strings.Contains(text, "quota"):
-		return fmt.Errorf("a write failed, and not for want of space: %.200s", text)
 	}
-	t.measured("A disk limit of %s refused a write past it, and none within it.", sizeText(limit))
-	_, err := t.run(id, "", "rm", "past")
-	return err
+	return fmt.Errorf("a write failed, and not for want of space: %.200s", text)
 }

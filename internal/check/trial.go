@@ -87,7 +87,7 @@ func (t *trial) figure(name string, value float64) {
 // limited records that the tier declares the lack of a capability.
 func (t *trial) limited(capability string) {
 	t.answer.Status = Limit
-	t.configured("The tier %s declares this limit: %s.", t.tier.Name, strings.TrimSuffix(cmp.Or(t.tier.Capability(capability).Why, "it lacks "+capability), "."))
+	t.configured("The %s tier declares that it lacks %q: %s.", t.tier.Name, capability, strings.TrimSuffix(cmp.Or(t.tier.Capability(capability).Why, "it gives no reason"), "."))
 }
 
 // refused takes the outcome of an act that needs a capability. It reports whether that

@@ -72,7 +72,7 @@ func (p provider) sessions(s Sandbox, tails bool) (all []session) {
 			length = max(length, timeout)
 		}
 		if step := p.RoundUp.Duration; step > 0 {
-			length = (length + step - 1) / step * step
+			length = (length + step - 1).Truncate(step)
 		}
 		last.ends = last.began.Add(max(length, last.ends.Sub(last.began)))
 		last.ran += run.Length

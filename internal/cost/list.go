@@ -37,7 +37,7 @@ var BuiltIn string
 
 // List is a price list.
 type List struct {
-	Version   int        `toml:"version"`
+	Version   number     `toml:"version"`
 	Date      any        `toml:"date"` // with or without quotes
 	Caveats   []string   `toml:"caveats"`
 	Providers []provider `toml:"provider"`
@@ -94,9 +94,9 @@ func Installed(configDir string) (*List, error) {
 // Parse reads a price list, which messages call name. It refuses what it does not understand.
 func Parse(name, text string) (*List, error) {
 	const example = "`paddock cost --print-prices` prints the built-in list, as an example."
-	var head struct{ Version int }
-	if toml.Unmarshal([]byte(text), &head) == nil && head.Version > listVersion {
-		return nil, api.Errorf(api.Invalid, "%s has format %d, and this Paddock knows %d", name, head.Version, listVersion).WithHint("Upgrade Paddock.")
+	var head struct{ Version number }
+	if toml.Unmarshal([]byte(text), &head) == nil && head.Version.n > listVersion {
+		return nil, api.Errorf(api.Invalid, "%s has format %g, and this Paddock knows %d", name, head.Version.n, listVersion).WithHint("Upgrade Paddock.")
 	}
 	list := &List{}
 	err := toml.NewDecoder(strings.NewReader(text)).DisallowUnknownFields().Decode(list)

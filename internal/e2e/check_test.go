@@ -20,6 +20,7 @@ import (
 )
 
 func TestCheckPassesOfflineOnAFreshInstall(t *testing.T) {
+	t.Parallel() // it mostly waits
 	e := NewOrdinary(t)
 	e.Lab()
 	var report check.Report
@@ -34,6 +35,13 @@ func TestCheckPassesOfflineOnAFreshInstall(t *testing.T) {
 	}
 	e.Run("check", "--only", "10", "--image", "missing|<b>", "--markdown").WantStatus(1).WantInStdout("| 10 | Does my own image run? | FAIL |", `missing\|\<b\>`)
 	e.Run("check", "--only", "13").WantStatus(2).WantInStderr("1 to 12")
+	// A weaker tier says what it lacks, and that is no failure.
+	e.Run("check", "--isolation", api.ProcessTier, "--only", "1,4,5,8,9", "--json").WantStatus(0).JSON(&report)
+	for i, want := range []check.Status{check.Limit, check.Limit, check.Pass, check.Pass, check.Limit} {
+		if report.Answers[i].Status != want {
+			t.Errorf("on the process tier, want %s, got %+v", want, report.Answers[i])
+		}
+	}
 	e.Serve()
 	e.Run("check", "--only", "11,12").WantStatus(0).WantInStdout("100% since", "E2B's API is served at")
 }

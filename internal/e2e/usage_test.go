@@ -108,6 +108,27 @@ func TestUsageMatchesTheKernelAcrossACrash(t *testing.T) {
 	})
 }
 
+// On the host's own kernel, a shell's account of the children that it has waited for is the kernel's.
+func TestUsageCountsProcessesThatHaveEnded(t *testing.T) {
+	EachUser(t, func(t *testing.T, e *Env) {
+		id := e.Create("--isolation", api.ProcessTier)
+		before := usageOf(e).Total.CPUSeconds
+		times := e.Must("exec", id, "--", "sh", "-c", `for n in 1 2 3 4; do (i=0; while [ $i -lt 300000 ]; do i=$((i+1)); done); done; times`)
+		var kernel float64
+		for word := range strings.FieldsSeq(times) {
+			spent, err := time.ParseDuration(word)
+			e.must(err)
+			kernel += spent.Seconds()
+		}
+		e.Must("stop", id)
+		const grain = 0.04 // each of the four times is cut to a hundredth of a second
+		metered := usageOf(e).Total.CPUSeconds - before
+		if t.Logf("metered %.3f s, and the kernel %.3f s", metered, kernel); metered < 0.95*kernel || metered > 1.05*kernel+grain {
+			t.Error("the meter is more than 5% off")
+		}
+	})
+}
+
 func TestCostPricesAPlanWithNoDaemon(t *testing.T) {
 	e := New(t)
 	plan := []string{"cost", "--vcpu", "2", "--memory", "4GiB", "--hours", "176", "--cpu-busy", "0.25", "--json"}
@@ -126,6 +147,7 @@ func TestCostPricesAPlanWithNoDaemon(t *testing.T) {
 }
 
 func TestABudgetPausesATeamAndDeletesNothing(t *testing.T) {
+	t.Parallel() // it mostly waits
 	e := New(t)
 	e.Run("team", "set", "default", "--budget", "1").WantStatus(1).WantInStderr("needs rates")
 	e.Environ = append(e.Environ, "PADDOCK_RATE_SANDBOX_HOUR=3600")

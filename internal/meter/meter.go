@@ -12,6 +12,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
@@ -50,8 +51,6 @@ type Status struct {
 	store.Metered
 	store.Size
 	State api.State
-	// New is set for a sandbox that no daemon can have metered before.
-	New bool
 	// Quiet is how long it had been idle when it came to this state.
 	Quiet time.Duration
 	// Gauge is nil without a guest.
@@ -69,6 +68,7 @@ type Meter struct {
 	// writing is held from taking spans until they are stored, so that totals arrive in order.
 	writing sync.Mutex
 	uptime  store.Uptime // guarded by writing
+	started atomic.Bool
 	stop    func()
 	budgets budgets
 
@@ -99,7 +99,8 @@ func (m *Meter) Note(status Status) {
 
 func (m *Meter) open(status Status) *account {
 	var last *store.Span
-	if !status.New {
+	// One that comes later is new, or comes from a daemon that may not have stored its last span yet.
+	if !m.started.Load() {
 		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 		defer cancel()
 		var err error
@@ -190,10 +191,12 @@ func everyone(Status) bool { return true }
 
 func running(s Status) bool { return s.State == api.Running }
 
-// Start begins to store usage and the daemon's own uptime, and to keep budgets. Close must follow.
+// Start begins to store usage and the daemon's own uptime, and to keep budgets. The sandboxes
+// that were noted before it go on from an earlier daemon's record. Close must follow.
 func (m *Meter) Start(serving bool, teams Teams) {
 	ctx, cancel := context.WithCancel(context.Background())
 	m.uptime, m.budgets.teams = newUptime(serving, m.now()), teams
+	m.started.Store(true)
 	m.KeepBudgets(ctx)
 	var loops sync.WaitGroup
 	loops.Go(func() { m.keepRecord(ctx) })

@@ -163,6 +163,19 @@ func TestACrashCountsNothingTwiceAndLosesOneIntervalAtMost(t *testing.T) {
 	}
 }
 
+func TestASandboxThatComesBackIsNotCountedTwice(t *testing.T) {
+	w := newWorld(t, "2026-03-01 12:00:00")
+	w.started.Store(true)
+	for range 2 {
+		w.Note(w.status(api.Paused, nil))
+		w.save()
+		w.pass(time.Minute)
+		w.End("a")
+		w.pass(time.Second)
+	}
+	w.want("paused", w.report(api.UsageQuery{}).Total.PausedSeconds, 120)
+}
+
 func TestAFailedWriteIsMadeGoodAndASetBackClockLosesNothing(t *testing.T) {
 	w := newWorld(t, "2026-03-01 12:00:00")
 	for range 2 {
@@ -185,7 +198,7 @@ func TestLongReportsMissNoRow(t *testing.T) {
 	w := newWorld(t, "2026-03-01 12:00:00")
 	for i := range count {
 		status := w.status(api.Stopped, nil)
-		status.ID, status.New, status.Labels = fmt.Sprint(i), true, map[string]string{"odd": fmt.Sprint(i%2 == 1)}
+		status.ID, status.Labels = fmt.Sprint(i), map[string]string{"odd": fmt.Sprint(i%2 == 1)}
 		w.Note(status)
 	}
 	w.pass(time.Second)

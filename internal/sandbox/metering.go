@@ -37,7 +37,7 @@ func (m *Manager) meterState(b *box) {
 			CPUs: rec.Limits.CPUs, MemoryBytes: rec.Limits.MemoryBytes,
 			AskedCPUs: rec.Asked.CPUs, AskedMemoryBytes: rec.Asked.MemoryBytes, TimeoutMS: rec.Limits.TimeoutMS,
 		},
-		State: rec.State, New: !rec.Created, Disk: func() int64 { return hostuse.DiskBytes(folders...) },
+		State: rec.State, Disk: func() int64 { return hostuse.DiskBytes(folders...) },
 	}
 	if lease := rec.Tenancy.Lease; lease != nil {
 		status.TimeoutMS = lease.TermMS
