@@ -37,7 +37,7 @@ func (t *trial) size() error {
 	}
 	t.figure("most_cpus", usual.Limits.CPUs)
 	t.figure("memory_cap_bytes", float64(status.Memory.CapBytes))
-	t.configured("One may have up to %g CPUs and %s of memory, which is also the cap over all: room for about %d idle ones, and paused ones take none. The default disk is %s.",
+	t.configured("One may have up to %g CPUs and %s of memory, which is also the cap over all: room for about %d idle ones in memory. The default disk is %s.",
 		usual.Limits.CPUs, sizeText(status.Memory.CapBytes), status.Memory.CapBytes/max(each, 1), sizeText(usual.Limits.DiskBytes))
 	return nil
 }

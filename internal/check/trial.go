@@ -84,10 +84,14 @@ func (t *trial) figure(name string, value float64) {
 	t.answer.Figures[name] = math.Round(value*1e4) / 1e4
 }
 
+var lacks = map[string]string{
+	api.HasOwnKernel: "has no kernel of its own", api.CanKeepMemory: "cannot save memory", api.CanUseImages: "cannot use images",
+}
+
 // limited records that the tier declares the lack of a capability.
 func (t *trial) limited(capability string) {
 	t.answer.Status = Limit
-	t.configured("The %s tier declares that it lacks %q: %s.", t.tier.Name, capability, strings.TrimSuffix(cmp.Or(t.tier.Capability(capability).Why, "it gives no reason"), "."))
+	t.configured("The %s tier declares that it %s: %s.", t.tier.Name, lacks[capability], strings.TrimSuffix(cmp.Or(t.tier.Capability(capability).Why, "it gives no reason"), "."))
 }
 
 // refused takes the outcome of an act that needs a capability. It reports whether that
