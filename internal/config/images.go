@@ -12,7 +12,7 @@ import (
 var Volume = &Key{Name: "volume", Usage: "mount a volume: `NAME:PATH`, or NAME:PATH:ro", List: true, parse: parseVolume}
 
 // BuiltInImages are those of package recipe, which the command line does not link.
-var BuiltInImages = []string{"base", "base-minimal", "code-interpreter-v1"}
+var BuiltInImages = []string{"base", "base-minimal", "code-interpreter-v1", "desktop"}
 
 // The daemon's keys for images.
 var (
