@@ -104,7 +104,7 @@ files only when you apply them.`,
 	addGroup(root, "Images and volumes", a.imageCommand(), a.volumeCommand())
 	addGroup(root, "Serve SDKs and teams", a.serverCommands()...)
 	addGroup(root, "Usage and cost", a.usageCommand(), a.costCommand())
-	addGroup(root, "Paddock itself", a.doctorCommand(), a.checkCommand(), a.configCommand(), a.pruneCommand(), a.daemonCommand(), a.versionCommand())
+	addGroup(root, "Paddock itself", a.doctorCommand(), a.checkCommand(), a.configCommand(), a.pruneCommand(), a.microvmCommand(), a.daemonCommand(), a.versionCommand())
 	root.SetHelpCommandGroupID("Paddock itself")
 	root.SetCompletionCommandGroupID("Paddock itself")
 	a.complete(root)

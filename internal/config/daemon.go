@@ -17,8 +17,10 @@ var (
 	PoolMemory   = &Key{Name: "pool-memory", parse: parseSizeOrZero, fallback: "256M"}
 	PoolIdle     = &Key{Name: "pool-idle", parse: parseDuration, fallback: "5m0s"}
 	MemoryWait   = &Key{Name: "memory-wait", parse: parseDuration, fallback: "5m0s"}
+	// MicroVMEmulation lets the microvm tier run without KVM, which is for testing alone.
+	MicroVMEmulation = &Key{Name: "microvm-emulation", parse: parseBool}
 
-	daemonKeys = append([]*Key{Registry, ImageLimit, BaseFrom, AllowPrivate, MemoryCap, MemoryWait, PoolMemory, PoolIdle}, ServeKeys...)
+	daemonKeys = append([]*Key{Registry, ImageLimit, BaseFrom, AllowPrivate, MemoryCap, MemoryWait, PoolMemory, PoolIdle, MicroVMEmulation}, ServeKeys...)
 )
 
 // LoadDaemon reads the daemon's settings. A variable replaces what the file says.

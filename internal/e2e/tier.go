@@ -12,7 +12,12 @@ import (
 const tierVariable = "PADDOCK_TEST_TIER"
 
 // AllowTier does what a tier needs before it can be asked for. Call it before the first command.
-func (e *Env) AllowTier(string) {}
+func (e *Env) AllowTier(tier string) {
+	e.t.Helper()
+	if tier == api.MicroVMTier {
+		e.allowMicroVM()
+	}
+}
 
 // UseTier is AllowTier, and makes tier that of every sandbox that names none, those of keys included.
 func (e *Env) UseTier(tier string) {

@@ -60,7 +60,10 @@ func New(config wire.Config) *Agent {
 }
 
 // Main runs the agent as a sandbox's first process. It returns only on failure.
-func Main() error {
+func Main() error { return MainWithin(0) }
+
+// MainWithin is Main, for a kernel that is to keep all commands within so much memory.
+func MainWithin(memoryBytes int64) error {
 	if os.Getpid() != 1 {
 		return errors.New("this program is started by Paddock, inside a sandbox")
 	}
@@ -88,6 +91,10 @@ func Main() error {
 		a.hostKernel = newHostKernel(config.MaxProcesses)
 	} else if a.cgroups, err = openCgroups(config.MaxProcesses); err != nil {
 		log.Printf("commands get no cgroups: %v", err)
+	} else if memoryBytes > 0 {
+		if err := a.cgroups.limitMemory(memoryBytes); err != nil {
+			return err
+		}
 	}
 	return a.Serve(listener)
 }

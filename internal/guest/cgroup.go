@@ -27,6 +27,9 @@ type cgroups struct {
 	made int
 	// released holds those to remove as soon as they are empty.
 	released []string
+
+	memoryLimit    int64 // if the guest's own kernel keeps one
+	explainedKills int
 }
 
 func openCgroups(maxProcesses int) (*cgroups, error) {

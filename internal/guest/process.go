@@ -131,6 +131,8 @@ func (p *process) finish(status syscall.WaitStatus) {
 	}
 	if p.timedOut {
 		exit.Status = api.StatusTimedOut
+	} else if exit.Reason == "" {
+		exit.Reason = p.agent.cgroups.explainKill(exit.Status)
 	}
 	// The timeout still holds for what the command left behind.
 	if p.deadline != nil && len(p.tree.members()) == 0 {

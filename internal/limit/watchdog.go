@@ -82,7 +82,15 @@ func (g *Group) measure(guest Guest) (used, kernel int64, err error) {
 	if err != nil || g.has(cgroup.Memory) {
 		return used, 0, err
 	}
-	return used, privateMemory(guest.PID()), nil
+	return used, kernelMemory(guest), nil
+}
+
+// kernelMemory lets a guest whose pages are its process's private ones say what is left beside them.
+func kernelMemory(guest Guest) int64 {
+	if machine, ok := guest.(interface{ KernelMemory() int64 }); ok {
+		return machine.KernelMemory()
+	}
+	return privateMemory(guest.PID())
 }
 
 // privateMemory is a process's resident memory that no file backs. For a

@@ -27,7 +27,7 @@ var bans = []struct {
 		"the agent is in every guest, and knows nothing of the host",
 	},
 	{
-		[]string{"cmd/paddock-disk", "cmd/paddock-gvisor", "cmd/paddock-native"},
+		[]string{"cmd/paddock-disk", "cmd/paddock-gvisor", "cmd/paddock-vm", "cmd/paddock-native"},
 		[]string{"internal/store", "internal/sandbox", "internal/server"},
 		"what faces a guest holds none of the daemon's powers",
 	},

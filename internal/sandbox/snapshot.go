@@ -149,8 +149,8 @@ func copyState(from, to string) error {
 func folderBytes(dir string) (total int64) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil {
-			total += info.Size()
+		if st := new(unix.Stat_t); unix.Lstat(filepath.Join(dir, entry.Name()), st) == nil {
+			total += min(st.Size, st.Blocks*512) // a machine's memory is mostly holes
 		}
 	}
 	return total

@@ -8,8 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/crc32"
-	"io"
 	"os"
 	"path/filepath"
 	"sync"
@@ -17,6 +15,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/sparse"
 )
 
 const (
@@ -117,16 +116,16 @@ func describe(dir, name string) (fileInfo, error) {
 	if sum, ok := recentSums.Load(key); ok {
 		return fileInfo{name, st.Size, sum.(uint32)}, nil
 	}
-	hash := crc32.New(crc32.MakeTable(crc32.Castagnoli))
-	if _, err := io.CopyBuffer(hash, struct{ io.Reader }{file}, make([]byte, min(st.Size+1, 256<<10))); err != nil {
+	sum, err := sparse.CRC32C(file, st.Size)
+	if err != nil {
 		return fileInfo{}, err
 	}
 	// A small file could change within one tick of its time, and is quickly read again.
 	if st.Size > 16<<20 {
-		recentSums.Store(key, hash.Sum32())
+		recentSums.Store(key, sum)
 		time.AfterFunc(trustFor, func() { recentSums.Delete(key) })
 	}
-	return fileInfo{name, st.Size, hash.Sum32()}, nil
+	return fileInfo{name, st.Size, sum}, nil
 }
 
 // LinkTree makes to a copy of the folder from, by hard links. It is for files

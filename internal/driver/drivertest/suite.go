@@ -110,7 +110,7 @@ func filesBehaveAsOnLinux(m *machine) {
 	m.want("exec 3<old 4<>new; rm old new; echo x >&4; cat <&3; cat /dev/fd/4", "old\nx\n")
 	m.want("mkfifo p; echo piped >p & cat p; rm p", "piped\n")
 	m.want("cp /usr/bin/echo e; ./e ran; touch -d @86400 e; stat -c %Y e", "ran\n86400\n")
-	m.want("mkdir many; cd many; seq 3000 | xargs touch; ls | wc -l; cd ..; rm -r many", "3000\n")
+	m.want("mkdir many; cd many; seq -f %0250g 500 | xargs touch; ls | wc -l; cd ..; rm -r many", "500\n")
 	m.want(`python3 - <<E
 import mmap, socket
 f = open("mapped", "w+b"); f.truncate(8192)
@@ -145,11 +145,11 @@ func diskLimit(m *machine) {
 		m.wantAs("root", "rm "+dir+"/big; dd if=/dev/zero bs=1M count=40 status=none >"+dir+"/fits; rm "+dir+"/fits", "")
 	}
 	m.refused("truncate -s 1G sparse", "No space left")
-	m.refused("exec 3>held; rm held; head -c 40M /dev/zero >&3; head -c 40M /dev/zero >more", "No space left")
-	m.want("rm -f more; head -c 40M /dev/zero >first", "")
+	m.refused("exec 3>held; rm held; dd if=/dev/zero bs=1M count=40 status=none >&3; dd if=/dev/zero bs=1M count=40 status=none >more", "No space left")
+	m.want("rm -f more; dd if=/dev/zero bs=1M count=40 status=none >first", "")
 	m.destroy()
 	m.start()
-	m.refused("head -c 40M /dev/zero >second", "No space left")
+	m.refused("dd if=/dev/zero bs=1M count=40 status=none >second", "No space left")
 }
 
 func diskLimitEndsTheGuest(m *machine) {
@@ -169,7 +169,7 @@ func diskLimitEndsTheGuest(m *machine) {
 func diskLimitOnEditedFiles(m *machine) {
 	m.write(m.spec.WorkspaceBase, "log", "old\n")
 	m.start()
-	output, status, err := m.try("", "cat log; for i in $(seq 500); do head -c 1M /dev/zero >>log; sleep 0.01; done")
+	output, status, err := m.try("", "cat log; for i in $(seq 100); do dd if=/dev/zero bs=5M count=1 status=none >>log; sleep 0.05; done")
 	if err == nil && status == 0 {
 		m.t.Fatalf("500 MiB were written under a limit of 64: %s", output)
 	}

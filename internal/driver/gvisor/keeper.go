@@ -9,8 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/image"
@@ -64,13 +62,6 @@ func (d Driver) Meets(data json.RawMessage, agent string, img image.Image) error
 	var n needs
 	if err := json.Unmarshal(data, &n); err != nil || n.Version != needsVersion || n.Build != installed.id {
 		return fmt.Errorf("%w: another build of Paddock saved it", driver.ErrIncompatible)
-	}
-	for _, file := range n.HostFiles {
-		name := string(file.Path)
-		shows := func(bind image.Bind) bool { return strings.HasPrefix(name+"/", bind.Target+"/") }
-		if filepath.Clean(name) != name || !slices.ContainsFunc(img.Binds, shows) {
-			return fmt.Errorf("%w: %.200q was in use, and this machine's image lacks it", driver.ErrIncompatible, name)
-		}
 	}
 	return n.check(img)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -54,14 +55,14 @@ func HostFilesInUse(pid int) ([]HostFile, error) {
 // CheckHostFiles fails as driver.ErrIncompatible if one has changed.
 func CheckHostFiles(files []HostFile, img image.Image) error {
 	for _, file := range files {
-		for _, bind := range img.Binds {
-			rest, ok := strings.CutPrefix(string(file.Path), bind.Target)
-			if !ok || rest != "" && rest[0] != '/' {
-				continue
-			}
-			if info, err := os.Stat(bind.Source + rest); err != nil || info.Size() != file.Size || info.ModTime().UnixNano() != file.ModTime {
-				return fmt.Errorf("%w: %s was in use, and has changed on the host", driver.ErrIncompatible, file.Path)
-			}
+		name := string(file.Path)
+		i := slices.IndexFunc(img.Binds, func(bind image.Bind) bool { return strings.HasPrefix(name+"/", bind.Target+"/") })
+		if i < 0 || filepath.Clean(name) != name { // the list may be a stranger's
+			return fmt.Errorf("%w: %.200q was in use, and this machine's image lacks it", driver.ErrIncompatible, name)
+		}
+		info, err := os.Stat(img.Binds[i].Source + name[len(img.Binds[i].Target):])
+		if err != nil || info.Size() != file.Size || info.ModTime().UnixNano() != file.ModTime {
+			return fmt.Errorf("%w: %s was in use, and has changed on the host", driver.ErrIncompatible, file.Path)
 		}
 	}
 	return nil

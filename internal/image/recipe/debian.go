@@ -154,7 +154,7 @@ func command(ctx context.Context, program string, args ...string) *exec.Cmd {
 func (d *Debs) apt(ctx context.Context, args ...string) (string, error) {
 	cmd := command(ctx, "apt-get", append([]string{"--quiet", "--config-file", filepath.Join(d.dir, "apt.conf")}, args...)...)
 	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
+	cmd.Stderr, cmd.Dir = &stderr, d.dir
 	runtime.LockOSThread() // the signal at a parent's death comes when its thread ends
 	defer runtime.UnlockOSThread()
 	out, err := cmd.Output()

@@ -1,0 +1,151 @@
+//go:build linux
+
+package microvm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/driver/launch"
+	"github.com/paddock-sandbox/paddock/internal/driver/microvm/monitor"
+)
+
+// keptBlanks is how many sizes of machine start without a boot.
+const keptBlanks = 6
+
+// blank returns the memory file of a machine that has booted and is no sandbox's yet.
+// It has run no code but Paddock's and the kernel's.
+func (p platform) blank(ctx context.Context, machine monitor.Machine) (string, error) {
+	name := fmt.Sprintf("%s-%s-%dM-%d.blank", p.key, accelerator(machine.Emulated), machine.MemoryBytes>>20, machine.CPUs)
+	path := filepath.Join(Cache(p.Dir), name)
+	err := once(ctx, path, func(to *os.File) error {
+		defer dropOldBlanks(Cache(p.Dir))
+		return p.boot(ctx, machine, to)
+	})
+	_ = os.Chtimes(path, time.Now(), time.Now()) // it decides only which is dropped first
+	return path, err
+}
+
+func dropOldBlanks(cache string) {
+	paths, _ := filepath.Glob(filepath.Join(cache, "*.blank"))
+	used := map[string]time.Time{}
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			used[path] = info.ModTime()
+		}
+	}
+	slices.SortFunc(paths, func(a, b string) int { return used[b].Compare(used[a]) })
+	for _, path := range paths[min(len(paths), keptBlanks-1):] {
+		_ = os.Remove(path) // machines that run from it keep it open
+	}
+}
+
+// once has fill write the file at path, unless it exists. The file has no name until it is whole,
+// and needs no sync, since its name is good for one boot of the host.
+func once(ctx context.Context, path string, fill func(*os.File) error) error {
+	if _, err := os.Stat(path); err == nil {
+		return nil
+	}
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	unlock, err := lockFolder(ctx, dir)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if _, err := os.Stat(path); err == nil {
+		return nil
+	}
+	file, err := os.OpenFile(dir, unix.O_TMPFILE|os.O_RDWR, 0o644)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := fill(file); err != nil {
+		return err
+	}
+	return unix.Linkat(unix.AT_FDCWD, ownPath(file), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
+}
+
+func lockFolder(ctx context.Context, dir string) (unlock func() error, err error) {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	for unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
+		select {
+		case <-ctx.Done():
+			return nil, errors.Join(ctx.Err(), folder.Close())
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+	return folder.Close, nil
+}
+
+func ownPath(file *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", file.Fd()) }
+
+// boot runs a machine, with no files and no link, until its init answers. Unless to is nil, it is saved there.
+func (p platform) boot(ctx context.Context, machine monitor.Machine, to *os.File) (err error) {
+	runDir, err := os.MkdirTemp(Cache(p.Dir), "boot-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(runDir)
+	g := p.newGuest(runDir)
+	defer g.Close()
+	g.needs.Machine = machine
+	l := &launch.Launch{RunDir: runDir}
+	files, ends := monitorFiles(l)
+	g.init = ends.init
+	defer launch.CloseFiles(ends.files, ends.frames)
+	initrd, empty := l.Hand(memoryFile(l)), l.Open(filepath.Join(runDir, "memory"), os.O_RDWR|os.O_CREATE)
+	if l.Err == nil {
+		l.Check(errors.Join(p.kernel.WriteInitrd(initrd, p.agent), empty.Truncate(machine.MemoryBytes)))
+		files.Memory, files.Initrd, files.Kernel = l.Open(empty.Name(), os.O_RDONLY), l.Open(ownPath(initrd), os.O_RDONLY), l.Open(p.kernel.Image(), os.O_RDONLY)
+	}
+	command := monitor.Command(l, p.Helper, p.Monitor, machine, files)
+	// It is on no record, so it must end with this thread.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	command.Attr.Pdeathsig = unix.SIGKILL
+	g.Kernel = l.Start(command)
+	if l.CloseHanded(); l.Err != nil {
+		return l.Err
+	}
+	defer func() { err = errors.Join(err, g.Abort(ctx)) }()
+	if err = g.Kernel.Release(); err == nil {
+		err = g.order(ctx, nil)
+	}
+	if err != nil && ctx.Err() == nil {
+		select {
+		case <-g.Kernel.Done():
+		case <-time.After(time.Second):
+		}
+		return launch.WithHostHint(fmt.Errorf("a machine did not boot: %s", g.Reason()))
+	}
+	if err != nil || to == nil {
+		return err
+	}
+	if err := p.Monitor.SetRunning(ctx, g.control(), false); err != nil {
+		return err
+	}
+	return g.saveMachine(ctx, to)
+}
+
+func memoryFile(l *launch.Launch) *os.File {
+	fd, err := unix.MemfdCreate("paddock", unix.MFD_CLOEXEC)
+	if l.Check(err); err != nil {
+		return nil
+	}
+	return os.NewFile(uintptr(fd), "memfd")
+}

@@ -1,0 +1,7 @@
+//go:build linux && !amd64
+
+package monitor
+
+import "errors"
+
+func restrictSyscalls(jailConfig) error { return errors.ErrUnsupported }
