@@ -38,6 +38,8 @@ type Command struct {
 	// Detach lets the process run with no caller. Any other is hung up once its
 	// caller has been away for a while.
 	Detach bool `json:"detach,omitempty"`
+	// Linger detaches the process, rather than hang it up, once its caller has been away for a while.
+	Linger bool `json:"linger,omitempty"`
 }
 
 // Terminal asks for a pseudo-terminal, whose output arrives as standard output.

@@ -112,8 +112,10 @@ type Replacement struct {
 
 // HostTools is the part of the caller's environment that locates their tools.
 type HostTools struct {
-	Home string `json:"home"`
-	Path string `json:"path"`
+	// Daemons asks for the daemon's own tools in place of the rest, for a caller on another machine.
+	Daemons bool   `json:"daemons,omitempty"`
+	Home    string `json:"home"`
+	Path    string `json:"path"`
 	// Vars holds those of HostToolVars that the caller has set.
 	Vars map[string]string `json:"vars,omitempty"`
 }

@@ -40,14 +40,21 @@ type Key struct {
 	Name      string    `json:"name,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
 	RevokedAt time.Time `json:"revoked_at,omitzero"`
+	// Operator marks a key that has no team, and all the powers of the daemon's own user.
+	Operator bool `json:"operator,omitempty"`
 	// Value is the key itself. Only the call that makes it returns it.
 	Value string `json:"key,omitempty"`
 }
 
+// OperatorKeyPrefix begins an operator's key.
+const OperatorKeyPrefix = "paddock_operator_"
+
 // CreateKeyRequest asks for a key. Its team is made if need be.
 type CreateKeyRequest struct {
 	Team string `json:"team,omitempty"` // DefaultTeam if empty
-	Name string `json:"name,omitempty"`
+	// Operator asks for an operator's key, which has no team.
+	Operator bool   `json:"operator,omitempty"`
+	Name     string `json:"name,omitempty"`
 }
 
 // RevokeKeyRequest names a key by its id or its value.
@@ -67,7 +74,7 @@ type ServerStatus struct {
 // AuditEvent is one change, or one refused attempt at a change.
 type AuditEvent struct {
 	Time time.Time `json:"time"`
-	// Team and Key, which is a key's id, are empty for the operator.
+	// Team and Key, which is a key's id, are empty for the operator, unless an operator's key was used.
 	Team   string `json:"team,omitempty"`
 	Key    string `json:"key,omitempty"`
 	Remote string `json:"remote"` // the caller's address, or "local" for the Unix socket

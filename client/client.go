@@ -14,6 +14,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/paths"
+	"github.com/paddock-sandbox/paddock/internal/remote"
 )
 
 const maxErrorBytes = 1 << 20
@@ -24,6 +25,8 @@ type Client struct {
 	http    *http.Client
 	dialer  func(context.Context) (net.Conn, error)
 	noStart bool
+	host    *Host
+	link    *remote.Link // set with host
 }
 
 // Option changes how New connects.
@@ -64,6 +67,11 @@ func New(options ...Option) (*Client, error) {
 			return nil, err
 		}
 	}
+	if c.host != nil {
+		if err := c.openLink(); err != nil {
+			return nil, err
+		}
+	}
 	c.http = &http.Client{Transport: &http.Transport{
 		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return c.dial(ctx) },
 		DisableCompression:  true,
@@ -72,8 +80,12 @@ func New(options ...Option) (*Client, error) {
 	return c, nil
 }
 
-// Close drops the client's idle connections. Sandboxes go on.
-func (c *Client) Close() { c.http.CloseIdleConnections() }
+// Close drops the client's idle connections, and all of those to a remote host. Sandboxes go on.
+func (c *Client) Close() {
+	if c.http.CloseIdleConnections(); c.link != nil {
+		c.link.Close()
+	}
+}
 
 func (c *Client) dial(ctx context.Context) (net.Conn, error) {
 	if c.dialer != nil {
@@ -135,6 +147,9 @@ func replyError(reply *http.Response) error {
 	if json.NewDecoder(io.LimitReader(reply.Body, maxErrorBytes)).Decode(failure) != nil || failure.Kind == "" {
 		return api.Errorf(api.Internal, "the daemon answered %s", reply.Status)
 	}
+	if failure.Message == ErrNoDaemon.Error() { // from a relay
+		return api.Errorf(failure.Kind, "%w", ErrNoDaemon).WithHint("%s", failure.Hint)
+	}
 	return failure
 }
 
@@ -147,6 +162,9 @@ func (c *Client) transportError(ctx context.Context, err error) error {
 	}
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapper.Err
+	}
+	if c.link != nil {
+		return api.Errorf(api.Unavailable, "the connection to %s broke: %w", c.link.Address, err).WithHint("Try again. Sandboxes go on.")
 	}
 	return api.Errorf(api.Unavailable, "no answer from the daemon: %w", err).
 		WithHint("Try again. Its log is %s.", c.dirs.Log())

@@ -39,7 +39,7 @@ func (c *Client) IsLocal() bool { return c.dialer == nil }
 // and the next daemon adopts them. If none is running, the error wraps ErrNoDaemon.
 func (c *Client) StopDaemon(ctx context.Context) error {
 	c.Close()
-	passive, err := New(func(p *Client) { p.dirs, p.dialer = c.dirs, c.dialer }, WithoutStart())
+	passive, err := New(func(p *Client) { p.dirs, p.dialer, p.host = c.dirs, c.dialer, c.host }, WithoutStart())
 	if err != nil {
 		return err
 	}

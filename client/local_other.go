@@ -12,7 +12,7 @@ import (
 
 func (c *Client) dialLocal(context.Context) (net.Conn, error) {
 	return nil, api.Errorf(api.Unsupported, "sandboxes need Linux, and this is %s", runtime.GOOS).
-		WithHint("Run Paddock in a Linux virtual machine, or in WSL 2.")
+		WithHint("Use a Linux machine with --host ssh://USER@SERVER, or run Paddock in WSL 2.")
 }
 
 func processExited(int) bool { return true }

@@ -16,6 +16,9 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/guest/wire"
 )
 
+// ErrLost is wrapped by the error of a call that was attached to a process, and could not attach again.
+var ErrLost = stream.ErrLost
+
 // Streams connects a process to its caller. Any field may be nil.
 type Streams struct {
 	// Stdin is read ahead of the process, and a Read may still be under way
@@ -37,6 +40,7 @@ type Streams struct {
 // other than 0 is no error. If the daemon restarts meanwhile, the streams go on
 // where they were. If ctx ends first, the command is killed, unless it is detached.
 func (c *Client) Exec(ctx context.Context, ref string, command api.Command, streams Streams) (*api.Exit, error) {
+	command.Linger = command.Linger || c.IsRemote()
 	return stream.Run(ctx, processTransport{c, ref}, command, stream.Streams(streams))
 }
 

@@ -138,7 +138,7 @@ func daemonEnviron(environ []string) []string {
 	for _, pair := range environ {
 		name, _, _ := strings.Cut(pair, "=")
 		hasPrefix := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
-		if slices.Contains(names, name) || slices.ContainsFunc(prefixes, hasPrefix) {
+		if name != "PADDOCK_KEY" && (slices.Contains(names, name) || slices.ContainsFunc(prefixes, hasPrefix)) {
 			kept = append(kept, pair)
 		}
 	}

@@ -38,6 +38,21 @@ func Subject(ctx context.Context, name string) {
 	}
 }
 
+type callerKey struct{}
+
+// WithCaller says who makes the native API's requests under ctx.
+func WithCaller(ctx context.Context, who api.AuditEvent) context.Context {
+	return context.WithValue(ctx, callerKey{}, who)
+}
+
+// Caller is the user of the Unix socket, unless WithCaller says otherwise.
+func Caller(ctx context.Context) api.AuditEvent {
+	if who, ok := ctx.Value(callerKey{}).(api.AuditEvent); ok {
+		return who
+	}
+	return api.AuditEvent{Remote: Local}
+}
+
 // Serve runs next, and records the request as made by who, unless it only reads. The entry
 // is written before the reply begins. It has no query, header or body, where secrets travel.
 func (l *Log) Serve(w http.ResponseWriter, r *http.Request, next http.Handler, who api.AuditEvent) {
@@ -47,7 +62,7 @@ func (l *Log) Serve(w http.ResponseWriter, r *http.Request, next http.Handler, w
 	}
 	made := &subjects{}
 	observed.Serve(w, r.WithContext(context.WithValue(r.Context(), subjectsKey{}, made)), next, func(status int) {
-		if who.Team == "" && who.Remote != Local && status >= http.StatusMultipleChoices {
+		if who.Team == "" && who.Key == "" && who.Remote != Local && status >= http.StatusMultipleChoices {
 			return // a stranger must not be able to write here
 		}
 		made.mu.Lock()

@@ -43,6 +43,8 @@ type app struct {
 	stdin, stdout, stderr *os.File
 	client                *client.Client
 	json                  bool
+	// hostFlag is what --host said, and hostName what to call the host in use.
+	hostFlag, hostName string
 	// accepted is set once the command line has been understood.
 	accepted   bool
 	lastNotice atomic.Value
@@ -53,10 +55,21 @@ func Main(args []string) int {
 	if len(args) > 0 && args[0] == questions.ProbeCommand {
 		return questions.Probe(args[1:])
 	}
+	return execute(args, true)
+}
+
+func execute(args []string, mayRepeat bool) int {
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	root := a.rootCommand()
-	root.SetArgs(args)
+	root.SetArgs(a.takeHostFlag(args))
 	cmd, err := root.ExecuteContextC(client.WithNotices(context.Background(), a.showNotice))
+	if a.client != nil {
+		defer a.client.Close()
+	}
+	// Such a sandbox refuses the first call that would use it, so nothing is done twice.
+	if api.IsKind(err, api.InTransit) && !errors.Is(err, client.ErrLost) && mayRepeat && a.finishMoves(context.Background()) {
+		return execute(args, false)
+	}
 	if err == nil {
 		return 0
 	}
@@ -94,6 +107,9 @@ files only when you apply them.`,
 	root.SetUsageTemplate(usageTemplate(root))
 	root.SetFlagErrorFunc(explainFlagError)
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as JSON")
+	root.PersistentFlags().StringVar(&a.hostFlag, "host", "", "use the sandboxes of `HOST`: ssh://USER@SERVER, https://SERVER or a name")
+	_ = root.RegisterFlagCompletionFunc("host", completeHosts) // the flag exists
+	root.AddCommand(a.relayCommand())
 
 	addGroup(root, "Run", a.runSubcommand(), a.createSubcommand(), a.raceCommand())
 	addGroup(root, "Review the changes", a.reviewCommands()...)
@@ -102,6 +118,7 @@ files only when you apply them.`,
 	addGroup(root, "Pause, fork and snapshot", a.savingCommands()...)
 	addGroup(root, "Network and keys", a.netCommand(), a.secretCommand())
 	addGroup(root, "Images and volumes", a.imageCommand(), a.volumeCommand())
+	addGroup(root, "Other machines", a.hostCommand(), a.moveCommand())
 	addGroup(root, "Serve SDKs and teams", a.serverCommands()...)
 	addGroup(root, "Usage and cost", a.usageCommand(), a.costCommand())
 	addGroup(root, "Paddock itself", a.doctorCommand(), a.checkCommand(), a.configCommand(), a.pruneCommand(), a.microvmCommand(), a.daemonCommand(), a.versionCommand())
@@ -133,9 +150,9 @@ func (a *app) complete(cmd *cobra.Command) {
 		cmd.Args, cmd.RunE = cobra.ArbitraryArgs, needsSubcommand
 		return
 	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		a.accepted = true
-		if a.client, err = client.New(); err != nil {
+		if err := a.openClient(cmd); err != nil {
 			return err
 		}
 		return run(cmd, args)
@@ -147,7 +164,7 @@ func (a *app) report(err error) {
 	failure := api.AsError(err)
 	a.sayf("%s", failure.Message)
 	if failure.Hint != "" {
-		fmt.Fprintln(a.stderr, termsafe.Block(failure.Hint))
+		fmt.Fprintln(a.stderr, termsafe.Block(a.onHost(failure.Hint)))
 	}
 }
 
@@ -165,7 +182,7 @@ func (a *app) showNotice(notice string) {
 
 // sayf prints a message of Paddock's own.
 func (a *app) sayf(format string, args ...any) {
-	fmt.Fprintln(a.stderr, "paddock: "+termsafe.Block(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(a.stderr, "paddock: "+termsafe.Block(a.onHost(fmt.Sprintf(format, args...))))
 }
 
 func (a *app) printJSON(value any) error {

@@ -64,7 +64,7 @@ func (a *app) archiveWakeCommand() *cobra.Command {
 }
 
 func (a *app) wakeArchive(ctx context.Context, ref string, request api.AdoptRequest) (*api.Sandbox, error) {
-	request.HostTools = callerTools()
+	request.HostTools = toolsFor(a.client)
 	sandbox, err := a.client.Adopt(ctx, ref, request)
 	if err != nil {
 		return nil, err

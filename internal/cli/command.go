@@ -15,6 +15,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/guest/stream"
 )
 
 // impatience is how long a signal waits for a command to start before it ends the wait.
@@ -42,6 +43,7 @@ func (o *commandOptions) registerTerminal(flags *pflag.FlagSet) {
 // run it. When it returns, the terminal and the signal handlers are as they were.
 func (a *app) runCommand(ctx context.Context, sandboxRef string, argv []string, opts commandOptions) (status int, err error) {
 	command := opts.command(argv)
+	command.ID = stream.NewID()
 	if opts.terminal || !opts.noTerminal && a.ownsTerminal() {
 		command.Terminal = &api.Terminal{TerminalSize: a.terminalSize(), SeparateStderr: a.stderrIsApart()}
 	}
@@ -49,7 +51,8 @@ func (a *app) runCommand(ctx context.Context, sandboxRef string, argv []string, 
 		if streams.Stdin == nil && command.Terminal != nil {
 			streams.Stdin = strings.NewReader("") // a terminal has to be told of the end
 		}
-		return a.client.Exec(ctx, sandboxRef, command, streams)
+		exit, err := a.client.Exec(ctx, sandboxRef, command, streams)
+		return exit, a.explainLoss(err, sandboxRef, command.ID)
 	})
 }
 

@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"github.com/paddock-sandbox/paddock/client"
 )
 
 const completionTimeout = 2 * time.Second
@@ -21,7 +19,7 @@ func completeArguments(cmd *cobra.Command, args []string, prefix string) ([]cobr
 	}
 	first := strings.Trim(operands[0], "[]")
 	if first == "ID..." || first == "ID" && len(args) == 0 {
-		return sandboxCompletions(cmd.Context(), args, prefix), cobra.ShellCompDirectiveNoFileComp
+		return sandboxCompletions(cmd, args, prefix), cobra.ShellCompDirectiveNoFileComp
 	}
 	if cmd.Name() == "rollback" && len(args) == 1 {
 		return completeSnapshots(cmd, nil, prefix)
@@ -32,7 +30,7 @@ func completeArguments(cmd *cobra.Command, args []string, prefix string) ([]cobr
 func completeSnapshots(cmd *cobra.Command, given []string, prefix string) (completions []cobra.Completion, _ cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
-	if passive, err := client.New(client.WithoutStart()); err == nil {
+	if passive, err := passiveClient(cmd); err == nil {
 		snapshots, _ := passive.Snapshots(ctx)
 		for _, snapshot := range snapshots {
 			if strings.HasPrefix(snapshot.Name, prefix) && !slices.Contains(given, snapshot.Name) {
@@ -44,10 +42,10 @@ func completeSnapshots(cmd *cobra.Command, given []string, prefix string) (compl
 }
 
 // sandboxCompletions stays silent on any failure, and a key press starts no daemon.
-func sandboxCompletions(ctx context.Context, given []string, prefix string) (completions []cobra.Completion) {
-	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
+func sandboxCompletions(cmd *cobra.Command, given []string, prefix string) (completions []cobra.Completion) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
-	passive, err := client.New(client.WithoutStart())
+	passive, err := passiveClient(cmd)
 	if err != nil {
 		return nil
 	}

@@ -101,6 +101,9 @@ func (a *app) createSandbox(ctx context.Context, request api.CreateRequest, work
 }
 
 func (a *app) prepareAndCreate(ctx context.Context, request api.CreateRequest, workspace *workspaceOptions) (*api.Sandbox, error) {
+	if err := a.checkForRemote(request, workspace); err != nil {
+		return nil, err
+	}
 	if err := a.prepareSecrets(ctx, &request); err != nil {
 		return nil, err
 	}

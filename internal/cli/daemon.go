@@ -34,7 +34,7 @@ Sandboxes go on without it, and the next daemon adopts them.`,
 }
 
 func (a *app) daemonStatus(cmd *cobra.Command, _ []string) error {
-	passive, err := client.New(client.WithoutStart())
+	passive, err := passiveClient(cmd)
 	if err != nil {
 		return err
 	}

@@ -220,7 +220,7 @@ its volumes and its settings. Its processes end, and all its other files are los
 				return err
 			}
 			return a.changeState(cmd.Context(), "Switching", args[0], func(ctx context.Context, ref string) (*api.Sandbox, error) {
-				return a.client.SwitchImage(ctx, ref, api.SwitchImageRequest{Image: args[1], HostTools: callerTools()})
+				return a.client.SwitchImage(ctx, ref, api.SwitchImageRequest{Image: args[1], HostTools: toolsFor(a.client)})
 			})
 		},
 	}

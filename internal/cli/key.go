@@ -29,6 +29,9 @@ func (a *app) keyCreateCommand() *cobra.Command {
 		Use: "create [flags]", Short: "Make a key, and print it this once",
 		Example: "  paddock key create --team research --name ci", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if request.Operator && !cmd.Flags().Changed("team") {
+				request.Team = ""
+			}
 			key, err := a.client.CreateKey(cmd.Context(), request)
 			if err != nil {
 				return err
@@ -36,13 +39,24 @@ func (a *app) keyCreateCommand() *cobra.Command {
 			if a.json {
 				return a.printJSON(key)
 			}
-			a.sayf("made key %s of team %s. It cannot be shown again.", key.ID, key.Team)
+			a.sayf("made key %s of %s. It cannot be shown again.", key.ID, keyOwner(key))
+			if key.Operator {
+				a.sayf("whoever has it can read the daemon's files, run commands as its user, and use every team's sandboxes")
+			}
 			return a.printColumns([][]string{{key.Value}})
 		},
 	}
 	cmd.Flags().StringVar(&request.Team, "team", api.DefaultTeam, "the key's `TEAM`, which is made if need be")
 	cmd.Flags().StringVar(&request.Name, "name", "", "a `NOTE` of what the key is for")
+	cmd.Flags().BoolVar(&request.Operator, "operator", false, "make a key for --host https://, with all the powers of the daemon's user")
 	return cmd
+}
+
+func keyOwner(key *api.Key) string {
+	if key.Operator {
+		return "the operator"
+	}
+	return "team " + key.Team
 }
 
 func (a *app) listKeys(cmd *cobra.Command, _ []string) error {
@@ -62,7 +76,7 @@ func (a *app) listKeys(cmd *cobra.Command, _ []string) error {
 		if !key.RevokedAt.IsZero() {
 			state = "revoked " + humanize.Time(key.RevokedAt)
 		}
-		rows = append(rows, []string{key.ID, key.Team, cmp.Or(key.Name, "-"), humanize.Time(key.CreatedAt), state})
+		rows = append(rows, []string{key.ID, cmp.Or(key.Team, "(operator)"), cmp.Or(key.Name, "-"), humanize.Time(key.CreatedAt), state})
 	}
 	return a.printColumns(rows)
 }
@@ -77,7 +91,7 @@ func (a *app) revokeKeys(cmd *cobra.Command, refs []string) (failed error) {
 			failed = exitStatus(statusFailed)
 			continue
 		}
-		a.sayf("revoked key %s of team %s", key.ID, key.Team)
+		a.sayf("revoked key %s of %s", key.ID, keyOwner(key))
 		revoked = append(revoked, key)
 	}
 	if a.json {

@@ -17,7 +17,7 @@ func (a *app) createRequest(name string, settings config.Settings) (api.CreateRe
 		Name:      name,
 		Image:     settings.Get(config.Image),
 		Limits:    settings.Limits(),
-		HostTools: callerTools(),
+		HostTools: toolsFor(a.client),
 		Volumes:   settings.Volumes(),
 		Labels:    settings.Labels(),
 		IdleMS:    cmp.Or(settings.Duration(config.Idle).Milliseconds(), api.NeverIdle),

@@ -44,9 +44,9 @@ func (a *app) summarizeChanges(ctx context.Context, sandbox *api.Sandbox) (chang
 		lines = append(lines, statusLine(change.Status, change.Path))
 	}
 	a.sayList(lines, len(changes.Files), summaryLines)
-	fmt.Fprintf(a.stderr, "Review: paddock diff %[1]s    Take: paddock apply %[1]s    Discard: paddock rm --force %[1]s\n", name)
+	fmt.Fprintln(a.stderr, a.onHost(fmt.Sprintf("Review: paddock diff %[1]s    Take: paddock apply %[1]s    Discard: paddock rm --force %[1]s", name)))
 	if changes.NewCommits {
-		fmt.Fprintf(a.stderr, "Take the commits as a branch: paddock apply %s --branch NAME\n", name)
+		fmt.Fprintln(a.stderr, a.onHost("Take the commits as a branch: paddock apply "+name+" --branch NAME"))
 	}
 	return true, nil
 }

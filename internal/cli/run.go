@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -125,7 +126,7 @@ func (j *job) run(ctx context.Context, argv []string) error {
 		j.report(err)
 		outcome.Status = statusPaddockFailed
 	}
-	if outcome.Process == "" {
+	if outcome.Process == "" && !errors.Is(err, errConnectionLost) {
 		j.conclude(ctx, outcome)
 	}
 	return statusOrError(outcome.Status, nil)

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/api"
-	"github.com/paddock-sandbox/paddock/client"
 )
 
 const scheduleTimeLayout = "2006-01-02 15:04 MST"
@@ -191,7 +190,7 @@ func (a *app) scheduleRemoveCommand() *cobra.Command {
 func completeSchedules(cmd *cobra.Command, given []string, prefix string) (completions []cobra.Completion, _ cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
-	passive, err := client.New(client.WithoutStart())
+	passive, err := passiveClient(cmd)
 	if err != nil || len(given) > 0 && !strings.HasSuffix(cmd.Use, "...") {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}

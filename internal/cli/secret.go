@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/api"
-	"github.com/paddock-sandbox/paddock/client"
 )
 
 func (a *app) secretCommand() *cobra.Command {
@@ -112,7 +111,7 @@ func (a *app) removeSecrets(ctx context.Context, names []string) (outcome error)
 
 // completeSecrets starts no daemon for the sake of a Tab.
 func completeSecrets(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	if daemon, err := client.New(client.WithoutStart()); err == nil {
+	if daemon, err := passiveClient(cmd); err == nil {
 		secrets, _ := daemon.Secrets(cmd.Context()) // with no answer, there is nothing to offer
 		for _, secret := range secrets {
 			names = append(names, secret.Name)

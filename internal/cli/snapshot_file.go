@@ -125,7 +125,7 @@ the sandbox's kernel, so for a file from a stranger, use --files-only.`,
 			if request.Folder, err = importFolder(folder); err != nil {
 				return err
 			}
-			request.HostTools = callerTools()
+			request.HostTools = toolsFor(a.client)
 			return a.importSnapshot(cmd.Context(), args[0], request)
 		},
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/limit"
 	"github.com/paddock-sandbox/paddock/internal/meter"
 	"github.com/paddock-sandbox/paddock/internal/metrics"
+	"github.com/paddock-sandbox/paddock/internal/operator"
 	"github.com/paddock-sandbox/paddock/internal/paths"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/schedule"
@@ -46,6 +47,7 @@ type daemon struct {
 	schedules *schedule.Scheduler
 	console   *console.Host
 	teams     *team.Registry
+	operators *operator.Keys
 	audit     *audit.Log
 	metrics   func() *metrics.Metrics
 	front     *front // nil in a daemon that was started on demand

@@ -110,6 +110,7 @@ func (f *front) serve(ctx context.Context, d *daemon, socket net.Listener, nativ
 	if err := d.mount(mounted, routes); err != nil {
 		return err
 	}
+	d.operators.Mount(routes, native)
 	f.public.Open(routes, d.sandboxes.Store.Ping)
 	if f.metrics != nil {
 		scrapes := http.NewServeMux()

@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/edge"
 	"github.com/paddock-sandbox/paddock/internal/metrics"
+	"github.com/paddock-sandbox/paddock/internal/operator"
 	"github.com/paddock-sandbox/paddock/internal/team"
 )
 
@@ -20,11 +21,16 @@ import (
 func (d *daemon) openTeams(ctx context.Context) (err error) {
 	d.audit = audit.New(filepath.Join(d.dirs.Data, "audit"))
 	d.metrics = sync.OnceValue(func() *metrics.Metrics { return metrics.New(d.sandboxes.List) })
+	if d.operators, err = operator.Open(filepath.Join(d.dirs.Data, "operator-keys.json")); err != nil {
+		return err
+	}
 	d.teams, err = team.Open(ctx, d.sandboxes.Store, filepath.Join(d.dirs.Data, "env.seed"))
 	return err
 }
 
 func (d *daemon) Teams() *team.Registry { return d.teams }
+
+func (d *daemon) Operators() *operator.Keys { return d.operators }
 
 func (d *daemon) Audit() *audit.Log { return d.audit }
 

@@ -45,6 +45,7 @@ type process struct {
 
 	mu       sync.Mutex
 	detached bool
+	linger   bool
 	changed  sync.Cond
 	output   outputLog
 	// delivered is how far the caller in control has acknowledged the output.
@@ -64,7 +65,7 @@ type process struct {
 }
 
 func newProcess(a *Agent, plan *plan) *process {
-	p := &process{agent: a, id: plan.ID, detached: plan.Detach, tree: noTree{}, info: api.Process{
+	p := &process{agent: a, id: plan.ID, detached: plan.Detach, linger: plan.Linger, tree: noTree{}, info: api.Process{
 		ID: plan.ID, Argv: plan.shownArgv(), User: plan.user.name, Detached: plan.Detach,
 		Terminal: plan.Terminal != nil, StartedAt: time.Now().UTC(),
 	}}
@@ -233,6 +234,10 @@ func (p *process) awaitCaller() {
 	timer = time.AfterFunc(p.agent.orphanGrace, func() {
 		var orphaned, running bool
 		p.update(func() {
+			if p.linger {
+				p.detached = p.detached || p.orphanTimer == timer
+				return
+			}
 			orphaned, running = p.orphanTimer == timer, !p.reaped
 			p.orphaned = p.orphaned || orphaned
 		})

@@ -5,6 +5,7 @@ package sandbox
 import (
 	"cmp"
 	"context"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -88,6 +89,9 @@ func (m *Manager) PullImage(ctx context.Context, request api.PullRequest, progre
 // rootOf returns the root that a sandbox starts from, and pulls its image if need be.
 func (m *Manager) rootOf(ctx context.Context, ref string, tools *api.HostTools) (image.Image, error) {
 	if cmp.Or(ref, api.HostImage) == api.HostImage {
+		if tools != nil && tools.Daemons {
+			tools = &api.HostTools{Home: os.Getenv("HOME"), Path: os.Getenv("PATH")}
+		}
 		return hostimage.Build(filepath.Join(m.Dirs.Data, "images", api.HostImage), tools)
 	}
 	img, err := m.PullImage(ctx, api.PullRequest{Ref: ref, IfMissing: true}, nil)

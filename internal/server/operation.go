@@ -15,7 +15,7 @@ import (
 )
 
 // changesNothing holds the last words of the routes that are no GET, and yet only read.
-var changesNothing = []string{"attach", "connect", "explain", "content", "reviews", "renew", "cost"}
+var changesNothing = []string{"attach", "connect", "explain", "content", "reviews", "renew", "admission", "cost"}
 
 func (s *Server) operationRoutes() map[string]handler {
 	return map[string]handler{
@@ -31,7 +31,7 @@ func (s *Server) audited(pattern string, route http.Handler) http.Handler {
 		return route
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s.daemon.Audit().Serve(w, r, route, api.AuditEvent{Remote: audit.Local})
+		s.daemon.Audit().Serve(w, r, route, audit.Caller(r.Context()))
 	})
 }
 

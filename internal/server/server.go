@@ -9,6 +9,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/build"
 	"github.com/paddock-sandbox/paddock/internal/console"
+	"github.com/paddock-sandbox/paddock/internal/operator"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/schedule"
 	"github.com/paddock-sandbox/paddock/internal/team"
@@ -23,6 +24,7 @@ type Daemon interface {
 	Schedules() *schedule.Scheduler
 	Console() *console.Host
 	Teams() *team.Registry
+	Operators() *operator.Keys
 	Audit() *audit.Log
 	Metrics() http.Handler
 	ServerStatus() api.ServerStatus
@@ -46,6 +48,7 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 		s.snapshotRoutes(),
 		s.snapshotFileRoutes(),
 		s.coldRoutes(),
+		s.moveRoutes(),
 		s.pruneRoutes(),
 		s.tierRoutes(),
 		s.baseRoutes(),

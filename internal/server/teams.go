@@ -3,6 +3,7 @@
 package server
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/api"
@@ -18,7 +19,7 @@ func (s *Server) teamRoutes() map[string]handler {
 			return writeJSON(w, http.StatusOK, s.daemon.Teams().Teams())
 		},
 		"GET /v1/keys": func(w http.ResponseWriter, _ *http.Request) error {
-			return writeJSON(w, http.StatusOK, s.daemon.Teams().Keys())
+			return writeJSON(w, http.StatusOK, append(s.daemon.Teams().Keys(), s.daemon.Operators().List()...))
 		},
 		"PUT /v1/teams/{name}":          s.setTeam,
 		"POST /v1/teams/{name}/env-key": s.envKey,
@@ -50,7 +51,7 @@ func (s *Server) envKey(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	audit.Subject(r.Context(), key.Team+"/"+key.ID)
+	audit.Subject(r.Context(), cmp.Or(key.Team, "operator")+"/"+key.ID)
 	return writeJSON(w, http.StatusOK, key)
 }
 
@@ -59,11 +60,17 @@ func (s *Server) createKey(w http.ResponseWriter, r *http.Request) error {
 	if err := readJSON(w, r, &request); err != nil {
 		return err
 	}
-	key, err := s.daemon.Teams().CreateKey(r.Context(), request)
+	var key api.Key
+	var err error
+	if request.Operator {
+		key, err = s.daemon.Operators().Create(request)
+	} else {
+		key, err = s.daemon.Teams().CreateKey(r.Context(), request)
+	}
 	if err != nil {
 		return err
 	}
-	audit.Subject(r.Context(), key.Team+"/"+key.ID)
+	audit.Subject(r.Context(), cmp.Or(key.Team, "operator")+"/"+key.ID)
 	return writeJSON(w, http.StatusCreated, key)
 }
 
@@ -73,10 +80,13 @@ func (s *Server) revokeKey(w http.ResponseWriter, r *http.Request) error {
 	if err := readJSON(w, r, &request); err != nil {
 		return err
 	}
-	key, err := s.daemon.Teams().Revoke(r.Context(), request.Key)
+	key, err := s.daemon.Operators().Revoke(request.Key)
+	if api.IsKind(err, api.NotFound) {
+		key, err = s.daemon.Teams().Revoke(r.Context(), request.Key)
+	}
 	if err != nil {
 		return err
 	}
-	audit.Subject(r.Context(), key.Team+"/"+key.ID)
+	audit.Subject(r.Context(), cmp.Or(key.Team, "operator")+"/"+key.ID)
 	return writeJSON(w, http.StatusOK, key)
 }

@@ -27,6 +27,9 @@ const (
 // ErrInterrupted marks a failure to start after which the command may be running.
 var ErrInterrupted = errors.New("the connection broke")
 
+// ErrLost marks a failure to attach again.
+var ErrLost = errors.New("lost the command")
+
 // Streams connects a process to its caller. Any field may be nil.
 type Streams struct {
 	Stdin          io.Reader
@@ -157,7 +160,7 @@ func (s *session) run(ctx context.Context, conn *wire.Conn, attachment api.Attac
 			return s.transport.Attach(ctx, s.id, api.AttachRequest{Mode: s.mode, Offset: s.offset, NoWake: input == inputAtBreak && !signals})
 		})
 		if err != nil {
-			return nil, fmt.Errorf("lost the command: %w", err)
+			return nil, fmt.Errorf("%w: %w", ErrLost, err)
 		}
 	}
 }
