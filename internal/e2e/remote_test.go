@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -52,6 +53,8 @@ func TestRemoteHosts(t *testing.T) {
 
 func workOverSSH(t *testing.T, near, far *Env, wire *cable, address string) {
 	t.Log("over ssh")
+	near.WriteFile("big", string(seededBytes(4<<20)))
+	written := time.Now()
 	near.Run("--host", "fra", "ls").WantStatus(1).WantInStderr("Did you mean far?")
 	near.Run("host", "add", "nothing", address+"2299").WantStatus(1).WantInStderr("refused", "Check that `ssh ssh://")
 	near.Run("--host", address+"2201/no/such/paddock", "ls").WantStatus(1).WantInStderr("Install Paddock there")
@@ -61,8 +64,9 @@ func workOverSSH(t *testing.T, near, far *Env, wire *cable, address string) {
 		t.Errorf("the secret is %s", listed)
 	}
 
-	near.WriteFile("big", string(seededBytes(4<<20)))
-	near.Shell("git init -q; echo big >.gitignore; echo 1 >file; git add .; git commit -qm one; touch -d yesterday big; chmod 700 .")
+	// A file whose times could still hide a change is always sent.
+	WaitFor(t, "the big file to age", func() bool { return time.Since(written) > 2*time.Second })
+	near.Shell("git init -q; echo big >.gitignore; echo 1 >file; git add .; git commit -qm one; chmod 700 .")
 	run := func(script string) (Result, int64) {
 		before := wire.sent.Load()
 		return near.Run("--host", "far", "run", "--include", "big", "--", "sh", "-ec", script), wire.sent.Load() - before

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -52,6 +53,17 @@ type Server struct {
 	cmd       *exec.Cmd
 	exited    chan struct{}
 	transport *http.Transport
+	sockets   []string
+}
+
+func unusedSocket(part string, index int) (port int, path string) {
+	for {
+		port = 20000 + 3000*index + rand.IntN(3000)
+		path = fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", part, port)
+		if _, err := os.Lstat(path); err != nil {
+			return port, path
+		}
+	}
 }
 
 // program finds the script from any folder of the repository.
@@ -85,11 +97,17 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 		"-master.volumeSizeLimitMB=1024", "-volume.max=64", "-volume.minFreeSpace=0", "-s3", "-s3.port=" + Port, "-s3.config=" + config,
 		"-filer.localSocket=" + filepath.Join(options.Dir, "filer.sock"), "-s3.localSocket=" + filepath.Join(options.Dir, "s3.sock"),
 	}
+	// It names sockets in /tmp after these ports, and servers in other network namespaces share those.
+	var sockets []string
+	for _, part := range []string{"master", "volume", "filer", "s3"} {
+		port, socket := unusedSocket(part, len(sockets))
+		argv, sockets = append(argv, fmt.Sprintf("-%s.port.grpc=%d", part, port)), append(sockets, socket)
+	}
 	if options.Wrap != nil {
 		argv = options.Wrap(argv...)
 	}
 	address := net.JoinHostPort(options.IP, Port)
-	s := &Server{Endpoint: "http://" + address, exited: make(chan struct{}), transport: &http.Transport{DialContext: options.Dial, MaxIdleConnsPerHost: 16}}
+	s := &Server{Endpoint: "http://" + address, sockets: sockets, exited: make(chan struct{}), transport: &http.Transport{DialContext: options.Dial, MaxIdleConnsPerHost: 16}}
 	s.Client, err = minio.New(address, &minio.Options{Creds: credentials.NewStaticV4(AccessKey, SecretKey, ""), Region: Region, Transport: s.transport, MaxRetries: 1})
 	if err != nil {
 		return nil, err
@@ -149,4 +167,7 @@ func (s *Server) Stop() {
 	_ = s.cmd.Process.Kill()
 	<-s.exited
 	s.transport.CloseIdleConnections()
+	for _, socket := range s.sockets {
+		_ = os.Remove(socket) // it may not have got as far
+	}
 }
