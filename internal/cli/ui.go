@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/console"
+	"github.com/paddock-sandbox/paddock/internal/paths"
 )
 
 type uiOptions struct {
@@ -26,13 +29,18 @@ func (a *app) uiCommand() *cobra.Command {
 		Short:      "Supervise your sandboxes in a browser",
 		Long: `Has the daemon serve the console on this machine's loopback, prints a link that
 logs one browser in, and opens it. The console goes on until --stop, or until the
-daemon stops. Run this again for another link.`,
+daemon stops. Run this again for another link.
+
+For a remote host, this command serves the console itself, until Ctrl-C.`,
 		Example: `  paddock ui
   paddock ui --port 8000 --no-open
   paddock ui --stop`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if opts.stop {
+			switch {
+			case a.client.IsRemote():
+				return a.serveConsole(cmd.Context(), opts)
+			case opts.stop:
 				return a.stopConsole(cmd)
 			}
 			login, err := a.client.OpenConsole(cmd.Context(), api.ConsoleRequest{Port: int(opts.port)})
@@ -49,8 +57,35 @@ daemon stops. Run this again for another link.`,
 	return cmd
 }
 
+// serveConsole stands in for a remote daemon, which has neither the user's loopback nor their folders.
+func (a *app) serveConsole(ctx context.Context, opts uiOptions) error {
+	if opts.stop {
+		return badUsage{api.Errorf(api.Invalid, "the console of a remote host ends with the command that opened it").WithHint("Press Ctrl-C there.")}
+	}
+	dirs, err := paths.Default()
+	if err == nil {
+		_, err = a.client.DaemonStatus(ctx) // any question from ssh comes before the link
+	}
+	if err != nil {
+		return err
+	}
+	host := &console.Host{Client: a.client, Dirs: dirs}
+	login, err := host.Open(api.ConsoleRequest{Port: int(opts.port)})
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+	ctx, stopCatching := catchInterrupt(ctx)
+	if err = a.presentLogin(login, opts); err == nil {
+		a.sayf("serving until Ctrl-C")
+		<-ctx.Done()
+	}
+	_ = stopCatching() // a signal is the ordinary way to end
+	return err
+}
+
 func (a *app) stopConsole(cmd *cobra.Command) error {
-	passive, err := client.New(client.WithoutStart())
+	passive, err := passiveClient(cmd)
 	if err != nil {
 		return err
 	}

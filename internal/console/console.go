@@ -32,7 +32,7 @@ type console struct {
 
 func newConsole(c *client.Client, dirs paths.Dirs, page fs.FS) *console {
 	con := &console{client: c, dirs: dirs, routes: http.NewServeMux()}
-	con.routes.Handle("GET /{$}", handler(index(page)))
+	con.routes.Handle("GET /{$}", index(page))
 	con.routes.Handle("GET /assets/", http.StripPrefix("/assets", http.FileServerFS(page)))
 	con.routes.Handle("POST /api/login", handler(con.logIn))
 	for pattern, route := range con.calls() {

@@ -3,9 +3,11 @@
 package e2e
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"os"
+	"strings"
 	"testing"
 )
 
@@ -28,4 +30,28 @@ func TestConsoleInABrowser(t *testing.T) {
 	if len(requests) != 1 || requests[0].URI != "/127.0.0.1" {
 		t.Errorf("only the control may reach another host, but it got %+v", requests)
 	}
+}
+
+// applyInRemoteConsole makes the page's calls to a console that the command line serves for another host.
+func applyInRemoteConsole(t *testing.T, e *Env, host string) {
+	t.Log("the console")
+	e.Must("--host", host, "run", "--name", "shown", "--", "sh", "-c", "echo taken >by-console")
+	ui := e.Command("--host", host, "ui").Start()
+	WaitFor(t, "the link", func() bool { return ui.Ended() || strings.HasSuffix(ui.Stdout(), "\n") })
+	origin, code, _ := strings.Cut(strings.TrimSpace(ui.Stdout()), "/#login=")
+	browser := &Server{env: e, URL: origin, HTTP: &http.Client{Transport: &http.Transport{DialContext: e.dialLoopback, DisableKeepAlives: true}}}
+	var known struct{ Token, ID string }
+	post := func(path, body string) {
+		status, reply := browser.Call("POST", "/api"+path, body, "Origin", origin, "Authorization", "Bearer "+known.Token)
+		if err := json.Unmarshal([]byte(reply), &known); err != nil || status != http.StatusOK {
+			t.Fatalf("%s: %d %s", path, status, reply)
+		}
+	}
+	post("/login", `{"code": "`+code+`"}`)
+	post("/sandboxes/shown/reviews", "")
+	post("/reviews/"+known.ID+"/apply", "")
+	wantText(t, e.ReadFile("by-console"), "taken\n")
+	ui.Signal(os.Interrupt)
+	ui.Wait().WantStatus(0).WantInStderr("serving until Ctrl-C")
+	e.Must("--host", host, "rm", "shown") // which refuses unless the apply was recorded
 }

@@ -37,6 +37,7 @@ func TestRemoteHosts(t *testing.T) {
 
 	workOverSSH(t, near, far, sshCable, address)
 	workOverHTTPS(t, near, far, server)
+	applyInRemoteConsole(t, near, "far")
 	moveBetween(t, near, far, plain)
 
 	said := cutOff.Wait().WantStatus(125).WantInStderr("the command goes on").Stderr

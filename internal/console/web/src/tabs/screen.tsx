@@ -24,7 +24,11 @@ function Starter({ id }: { id: string }): JSX.Element {
       return { ...server, Viewer: viewer.default }
     }, [id]),
   )
-  return <Await loaded={display}>{(data) => <LiveScreen id={id} display={data} reconnect={display.reload} />}</Await>
+  return (
+    <Await loaded={display} waiting="Starting the desktop, which takes a while the first time…">
+      {(data) => <LiveScreen id={id} display={data} reconnect={display.reload} />}
+    </Await>
+  )
 }
 
 function LiveScreen({ id, display, reconnect }: { id: string; display: Display; reconnect: () => void }): JSX.Element {

@@ -43,14 +43,20 @@ export function Empty({ title, children }: { title: string; children?: Component
   )
 }
 
-export const Waiting = (): JSX.Element => <p class="waiting">Loading…</p>
+export const Waiting = ({ text = 'Loading…' }: { text?: string }): JSX.Element => <p class="waiting">{text}</p>
+
+interface AwaitProps<T> {
+  loaded: Loaded<T>
+  waiting?: string
+  children: (data: T) => ComponentChildren
+}
 
 /** Shows what has loaded, or why nothing has. */
-export function Await<T>({ loaded, children }: { loaded: Loaded<T>; children: (data: T) => ComponentChildren }): JSX.Element {
+export function Await<T>({ loaded, waiting, children }: AwaitProps<T>): JSX.Element {
   return (
     <>
       <Problem failure={loaded.failure} retry={loaded.reload} />
-      {loaded.data === undefined ? !loaded.failure && <Waiting /> : children(loaded.data)}
+      {loaded.data === undefined ? !loaded.failure && <Waiting text={waiting} /> : children(loaded.data)}
     </>
   )
 }
