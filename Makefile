@@ -45,7 +45,7 @@ test: test-deps build
 
 test-deps:
 	@scripts/need.sh git gcc sudo tmux vim python3 curl ps:procps umoci skopeo buildah /usr/share/doc/busybox-static:busybox-static /usr/include/stdio.h:libc6-dev node:nodejs npm
-	@scripts/need.sh qemu-system-x86_64:qemu-system-x86 podman runc mkfs.ext4:e2fsprogs
+	@scripts/need.sh qemu-system-x86_64:qemu-system-x86 podman runc newuidmap:uidmap mkfs.ext4:e2fsprogs
 	@scripts/need.sh Xvfb:xvfb xdotool scrot xev:x11-utils
 	@scripts/node-deps.sh >/dev/null
 	@scripts/install-agents.sh

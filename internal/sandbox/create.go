@@ -39,6 +39,7 @@ func (m *Manager) createFrom(ctx context.Context, name string, plan record, s *s
 	if err := m.checkTier(plan); err != nil {
 		return api.Sandbox{}, err
 	}
+	m.noteClosedGit(ctx, plan)
 	plan.Tenancy = tenancyOf(ctx, plan)
 	plan.State, plan.Created = api.Starting, false
 	if err := m.settleNetwork(ctx, &plan, s.grants()); err != nil {

@@ -7,6 +7,8 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -92,6 +94,17 @@ func (m *Manager) checkTier(rec record) error {
 		}
 	}
 	return nil
+}
+
+// noteClosedGit says, before a commit fails, that mounts alone cannot guard a git directory that is written to.
+func (m *Manager) noteClosedGit(ctx context.Context, rec record) {
+	hasGit := func(share api.Share) bool {
+		_, err := os.Lstat(filepath.Join(string(share.Source), ".git"))
+		return share.Writable && err == nil
+	}
+	if tier, _ := m.Tier(rec.Isolation, false); !tier.Has(api.HasOwnKernel) && slices.ContainsFunc(rec.Shares, hasGit) {
+		notify(ctx, "the %s tier shows a live .git read-only: commit from outside, or use a copy or --isolation gvisor", tier.Name)
+	}
 }
 
 // planLimits is limit.Host's Plan, on a sandbox's own tier.

@@ -3,7 +3,9 @@
 package server
 
 import (
+	"errors"
 	"io"
+	"io/fs"
 	"log/slog"
 	"net/http"
 
@@ -37,6 +39,9 @@ func (s *Server) withCopy(call func(http.ResponseWriter, *http.Request, workspac
 			return call(w, r, files)
 		}()
 		switch {
+		case errors.Is(err, fs.ErrPermission) && api.AsError(err).Hint == "":
+			return api.Errorf(api.Conflict, "%w", err).
+				WithHint("While a sandbox on the host's kernel runs, its files have their real owners and modes. Stop it, and try again.")
 		case err != nil:
 			return err
 		case reply == nil:

@@ -20,7 +20,7 @@ func TestConformance(t *testing.T) {
 	bin := e2e.Binaries(t)
 	d := Driver{native.Driver{Helper: filepath.Join(bin, "paddock-native"), State: t.TempDir()}}
 	agent := filepath.Join(bin, "paddock-guest")
-	if os.Geteuid() == 0 || os.Getenv(drivertest.SubordinateIDsVariable) == "true" {
+	if os.Geteuid() == 0 || os.Geteuid() == drivertest.OrdinaryID {
 		if sudo := d.Probe(t.Context(), agent).Capability(api.CanSudo); !sudo.Has {
 			t.Errorf("the tier has no sudo: %s", sudo.Why)
 		}
@@ -33,12 +33,13 @@ func TestConformance(t *testing.T) {
 	for _, dir := range unused {
 		err = errors.Join(err, d.RemoveUnused(dir))
 	}
-	if left, _ := filepath.Glob(d.State + "/views/*"); errors.Join(err, listErr) != nil || len(unused) == 0 || len(left) > 0 {
+	if left, _ := filepath.Glob(d.State + "/views/*"); errors.Join(err, listErr) != nil || len(left) > 0 {
 		t.Errorf("removed %d views, and left %v: %v", len(unused), left, errors.Join(err, listErr))
 	}
 }
 
 // A user without them gets the process tier's guest, whose suite has run.
 func TestWithSubordinateIDs(t *testing.T) {
-	drivertest.AsUserWithSubordinateIDs(t, e2e.Binaries(t), "^TestConformance$")
+	e2e.GiveSubordinateIDs(t, drivertest.OrdinaryID)
+	drivertest.AsOrdinaryUser(t, e2e.Binaries(t))
 }

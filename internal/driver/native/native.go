@@ -45,8 +45,10 @@ type record struct {
 	Keeper  hostproc.Identity `json:"keeper"`
 	Top     string            `json:"top"`
 	Owners  owners.Map        `json:"owners"`
-	Memory  int64             `json:"memory"`
-	Tasks   int               `json:"tasks"`
+	// Volumes are the folders of those in which the guest's other users may leave files.
+	Volumes []string `json:"volumes,omitempty"`
+	Memory  int64    `json:"memory"`
+	Tasks   int      `json:"tasks"`
 }
 
 const recordVersion = 1
@@ -108,7 +110,11 @@ func (d Driver) Destroy(ctx context.Context, runDir string) error {
 		return err
 	}
 	// A layer that is left in the live form can still be read and started, and must stay removable.
-	if err := d.do(ctx, owners.Job{Op: owners.Store, Map: r.Owners, Source: r.Top}); err != nil {
+	err = d.do(ctx, owners.Job{Op: owners.Store, Map: r.Owners, Source: r.Top})
+	for _, volume := range r.Volumes {
+		err = errors.Join(err, d.do(ctx, owners.Job{Op: owners.Reclaim, Map: r.Owners, Source: volume}))
+	}
+	if err != nil {
 		slog.Warn("recording the owners of a sandbox's files", "layer", r.Top, "error", err)
 	}
 	if err := os.Remove(filepath.Join(runDir, recordFile)); !errors.Is(err, fs.ErrNotExist) {

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-sandbox/paddock/internal/disk"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/driver/launch"
 	"github.com/paddock-sandbox/paddock/internal/driver/native/keeper"
@@ -47,6 +48,11 @@ func (d Driver) Launch(ctx context.Context, spec driver.Spec, users Users) (driv
 			Many: users.Runc != "", Base: users.Base,
 		},
 	}}
+	for i := range spec.VolumeBytes {
+		if share := spec.Shares[i]; share.Writable && g.record.Owners.Many {
+			g.record.Volumes = append(g.record.Volumes, disk.VolumeFiles(string(share.Source)))
+		}
+	}
 	boot, err := g.spawnKeeper(ctx)
 	if err != nil {
 		return nil, err

@@ -20,5 +20,5 @@ func TestConformance(t *testing.T) {
 }
 
 func TestAsAnOrdinaryUser(t *testing.T) {
-	drivertest.AsOrdinaryUser(t, e2e.Binaries(t), "^TestConformance$")
+	drivertest.AsOrdinaryUser(t, e2e.Binaries(t))
 }

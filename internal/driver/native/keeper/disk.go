@@ -64,7 +64,7 @@ func (w *diskWatch) run(proc *os.Root) {
 func (w *diskWatch) awaitChange(free space, room int64) space {
 	room = min(room, max(free.bytes-hostReserve, tidyingRoom))
 	for since, changed := time.Now(), false; ; {
-		time.Sleep(min(max(time.Duration(float64(room)/fastestWrite*float64(time.Second)), minLook), maxLook))
+		lookAway(room)
 		now := w.free()
 		room, changed, free = room-max(free.bytes-now.bytes, 0)-nameCost*max(free.inodes-now.inodes, 0), changed || now != free, now
 		// What others free hides what the guest takes, so no change goes unmeasured for long.
@@ -72,6 +72,11 @@ func (w *diskWatch) awaitChange(free space, room int64) space {
 			return free
 		}
 	}
+}
+
+// lookAway sleeps for as long as it would take to fill room.
+func lookAway(room int64) {
+	time.Sleep(min(max(time.Duration(float64(room)/fastestWrite*float64(time.Second)), minLook), maxLook))
 }
 
 type space struct{ bytes, inodes int64 }
@@ -89,7 +94,7 @@ func (w *diskWatch) measure(proc *os.Root) (used int64) {
 		used += measureFolder(folder, 0, linked)
 	}
 	if w.volume == "" {
-		used += measureUnnamed(proc)
+		used += measureUnnamed(proc, false)
 	}
 	return used
 }
@@ -122,35 +127,6 @@ func measureFolder(dirfd, depth int, linked map[uint64]bool) (used int64) {
 			used += measureFolder(fd, depth+1, linked)
 			closeFD(fd)
 		}
-	}
-	return used
-}
-
-// measureUnnamed counts the files that the guest has removed and still has open.
-func measureUnnamed(proc *os.Root) (used int64) {
-	seen := map[[2]uint64]bool{}
-	pids, _ := GuestProcesses(proc)
-	for _, pid := range pids {
-		folder, err := proc.Open(pid + "/fd")
-		if err != nil {
-			continue
-		}
-		names, _ := folder.Readdirnames(-1)
-		for _, name := range names {
-			fd, err := unix.Openat(int(folder.Fd()), name, pathFlags, 0)
-			if err != nil {
-				continue
-			}
-			var st unix.Stat_t
-			var fs unix.Statfs_t
-			if unix.Fstat(fd, &st) == nil && st.Nlink == 0 && !seen[[2]uint64{st.Dev, st.Ino}] &&
-				unix.Fstatfs(fd, &fs) == nil && fs.Type != unix.TMPFS_MAGIC {
-				seen[[2]uint64{st.Dev, st.Ino}] = true
-				used += st.Blocks * 512
-			}
-			closeFD(fd)
-		}
-		folder.Close()
 	}
 	return used
 }

@@ -74,6 +74,7 @@ func keep() error {
 	for _, w := range tree.watches {
 		go w.run(k.proc)
 	}
+	go watchSharedMemory(k.proc, k.config.Limits.MemoryBytes)
 	go k.answerRequests()
 	return agent.wait()
 }

@@ -6,6 +6,8 @@ import (
 	"bytes"
 	"os"
 	"strconv"
+
+	"golang.org/x/sys/unix"
 )
 
 // GuestProcesses lists those in a keeper's /proc, which is all but the keeper.
@@ -32,4 +34,33 @@ func list(proc *os.Root, name string) ([]string, error) {
 func StatFields(proc *os.Root, task string) [][]byte {
 	stat, _ := proc.ReadFile(task + "/stat")
 	return bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+}
+
+// measureUnnamed counts the files that the guest has open and that have no name: those in memory, or those on a disk.
+func measureUnnamed(proc *os.Root, inMemory bool) (used int64) {
+	seen := map[[2]uint64]bool{}
+	pids, _ := GuestProcesses(proc)
+	for _, pid := range pids {
+		folder, err := proc.Open(pid + "/fd")
+		if err != nil {
+			continue
+		}
+		names, _ := folder.Readdirnames(-1)
+		for _, name := range names {
+			fd, err := unix.Openat(int(folder.Fd()), name, pathFlags, 0)
+			if err != nil {
+				continue
+			}
+			var st unix.Stat_t
+			var fs unix.Statfs_t
+			if unix.Fstat(fd, &st) == nil && st.Nlink == 0 && !seen[[2]uint64{st.Dev, st.Ino}] &&
+				unix.Fstatfs(fd, &fs) == nil && (fs.Type == unix.TMPFS_MAGIC) == inMemory {
+				seen[[2]uint64{st.Dev, st.Ino}] = true
+				used += st.Blocks * 512
+			}
+			closeFD(fd)
+		}
+		folder.Close()
+	}
+	return used
 }

@@ -37,7 +37,7 @@ func (t *tree) mountShares() error {
 // guards are the paths of a share that are covered. Closed ones are read-only.
 type guards struct {
 	closed, hidden, shadowed []string
-	replaced                  map[string]api.Replacement
+	replaced                 map[string]api.Replacement
 }
 
 func (t *tree) mountShare(share Share) error {

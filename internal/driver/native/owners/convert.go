@@ -161,3 +161,30 @@ func readlink(dirfd int, name string) (string, error) {
 	n, err := unix.Readlinkat(dirfd, name, buf)
 	return string(buf[:max(n, 0)]), err
 }
+
+// reclaim passes over what goes or changes meanwhile.
+func (m Map) reclaim(dirfd int, name string, depth int) error {
+	var st unix.Stat_t
+	if unix.Fstatat(dirfd, name, &st, unix.AT_SYMLINK_NOFOLLOW) != nil {
+		return nil
+	}
+	if st.Uid != m.Self.UID || st.Gid != m.Self.GID {
+		_ = unix.Fchownat(dirfd, name, int(m.Self.UID), int(m.Self.GID), unix.AT_SYMLINK_NOFOLLOW)
+	}
+	if kind(&st) != unix.S_IFDIR {
+		return nil
+	}
+	if depth > MaxDepth {
+		return ErrTooDeep
+	}
+	fd, err := unix.Openat(dirfd, name, dirFlags, 0)
+	if err != nil {
+		return nil
+	}
+	defer closeFD(fd)
+	names, _ := layer.Names(fd)
+	for _, child := range names {
+		err = cmp.Or(err, m.reclaim(fd, child, depth+1))
+	}
+	return err
+}

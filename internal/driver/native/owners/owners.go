@@ -108,6 +108,8 @@ const (
 	Copy Op = "copy"
 	// View makes Target, which has in the live form all that overlayfs would get wrong in the layer Source.
 	View Op = "view"
+	// Reclaim gives the host user all that is in the folder Source, which guests may be changing.
+	Reclaim Op = "reclaim"
 	// Remove deletes Source, which may be in the live form.
 	Remove Op = "remove"
 )
@@ -129,6 +131,8 @@ func (j Job) Do() error {
 		return errors.Join(j.Map.store(j.Source), layer.RemoveAll(filepath.Join(filepath.Dir(j.Source), Scratch)))
 	case Copy, View:
 		return j.copyTree()
+	case Reclaim:
+		return j.Map.reclaim(unix.AT_FDCWD, j.Source, 0)
 	case Remove:
 		return layer.RemoveAll(j.Source)
 	}
