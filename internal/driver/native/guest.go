@@ -125,9 +125,28 @@ func (g *guest) Close() error {
 		}
 		// Whoever lets go last of the packet socket and the mounts waits for the
 		// kernel, and for a flush of the disk. That is why the daemon has them.
-		go launch.CloseFiles(g.handed[:]...)
+		released := make(chan struct{})
+		releasing.Store(g.record.Top, released)
+		go func() {
+			launch.CloseFiles(g.handed[:]...)
+			close(released)
+			releasing.CompareAndDelete(g.record.Top, released)
+		}()
 	})
 	return nil
+}
+
+// releasing has a channel for each top layer whose last run may still be mounted.
+var releasing sync.Map
+
+// awaitRelease keeps a layer from being the upper folder of two mounts.
+func awaitRelease(ctx context.Context, top string) {
+	if released, ok := releasing.Load(top); ok {
+		select {
+		case <-released.(chan struct{}):
+		case <-ctx.Done():
+		}
+	}
 }
 
 func (g *guest) Reason() string {

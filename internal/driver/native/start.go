@@ -40,6 +40,7 @@ func (d Driver) Launch(ctx context.Context, spec driver.Spec, users Users) (driv
 	if spec.Memory != "" {
 		return nil, fmt.Errorf("%w: this tier keeps none", driver.ErrIncompatible)
 	}
+	awaitRelease(ctx, spec.Layers[0])
 	account := spec.Image.Owner()
 	g := &guest{driver: d, runDir: spec.RunDir, record: record{
 		Version: recordVersion, Top: spec.Layers[0], Memory: spec.Limits.MemoryBytes, Tasks: spec.Limits.Processes,
