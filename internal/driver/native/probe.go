@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
@@ -19,6 +20,9 @@ import (
 )
 
 const probeTimeout = time.Minute
+
+// probing lets one probe at a time have the folder for it.
+var probing sync.Mutex
 
 // Try is driver.Driver's Probe. It starts a guest that has nothing but the agent.
 // The tier has what both have, and its own capabilities.
@@ -44,26 +48,26 @@ func (d Driver) Try(ctx context.Context, agent string, users Users, own ...api.C
 func (d Driver) try(ctx context.Context, agent string, users Users) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	if err := os.MkdirAll(d.State, 0o700); err != nil {
+	probing.Lock()
+	defer probing.Unlock()
+	dir := filepath.Join(d.State, "probe")
+	tidy := func() error { return errors.Join(d.Destroy(ctx, dir), layer.RemoveAll(dir)) }
+	if err := tidy(); err != nil { // a daemon may have died here
 		return err
 	}
-	dir, err := os.MkdirTemp(d.State, "probe-")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = layer.RemoveAll(dir) }()
 	spec := driver.Spec{
 		RunDir: dir, Layers: []string{filepath.Join(dir, "layers", "top")}, Agent: agent,
 		Limits: api.Limits{MemoryBytes: 64 << 20, DiskBytes: 1 << 20},
 	}
+	var err error
 	spec.AgentConfig, err = json.Marshal(wire.Config{Token: "probe", Gateway: driver.GatewayAddr.String()})
 	if err := errors.Join(err, os.MkdirAll(spec.Layers[0], 0o700)); err != nil {
 		return err
 	}
-	g, err := d.Launch(ctx, spec, users)
+	g, err := d.launch(ctx, spec, users, true)
 	if err != nil {
 		return err
 	}
 	defer g.Close()
-	return d.Destroy(ctx, dir)
+	return tidy()
 }

@@ -37,6 +37,10 @@ type Users struct {
 
 // Launch is driver.Driver's Start.
 func (d Driver) Launch(ctx context.Context, spec driver.Spec, users Users) (driver.Guest, error) {
+	return d.launch(ctx, spec, users, false)
+}
+
+func (d Driver) launch(ctx context.Context, spec driver.Spec, users Users, trial bool) (driver.Guest, error) {
 	if spec.Memory != "" {
 		return nil, fmt.Errorf("%w: this tier keeps none", driver.ErrIncompatible)
 	}
@@ -60,7 +64,7 @@ func (d Driver) Launch(ctx context.Context, spec driver.Spec, users Users) (driv
 	}
 	defer boot.Close()
 	defer context.AfterFunc(ctx, func() { boot.Close() })()
-	if err = g.boot(ctx, boot, spec, users.Runc); err == nil {
+	if err = g.boot(ctx, boot, spec, users.Runc, trial); err == nil {
 		return g, nil
 	}
 	if ctx.Err() != nil {
@@ -98,7 +102,7 @@ func (g *guest) spawnKeeper(ctx context.Context) (*net.UnixConn, error) {
 	return conn.(*net.UnixConn), nil
 }
 
-func (g *guest) boot(ctx context.Context, conn *net.UnixConn, spec driver.Spec, runc string) error {
+func (g *guest) boot(ctx context.Context, conn *net.UnixConn, spec driver.Spec, runc string, trial bool) error {
 	g.record.Keeper = g.keeper.Identity
 	if err := writeRecord(g.runDir, g.record); err != nil {
 		return err
@@ -112,7 +116,7 @@ func (g *guest) boot(ctx context.Context, conn *net.UnixConn, spec driver.Spec, 
 	p := &plan{driver: g.driver, owners: g.record.Owners}
 	defer func() { launch.CloseFiles(p.trees...) }()
 	config := p.config(ctx, spec)
-	config.Runc = runc
+	config.Runc, config.Trial = runc, trial
 	var err error
 	if p.err == nil {
 		err = sendConfig(conn, config, p.trees)

@@ -94,4 +94,6 @@ type Config struct {
 	HostCPUs int
 	// Runc, if set, is the program that starts the guest.
 	Runc string
+	// Trial ends the sandbox as soon as it has started. No later daemon would look for it.
+	Trial bool
 }

@@ -68,7 +68,7 @@ func keep() error {
 	}
 	_ = unix.Sendmsg(BootFD, []byte(Running), unix.UnixRights(k.handed[:]...), nil, unix.MSG_NOSIGNAL)
 	closeFD(BootFD)
-	if err := leaveHost(); err != nil {
+	if err := leaveHost(); err != nil || k.config.Trial {
 		return err
 	}
 	for _, w := range tree.watches {

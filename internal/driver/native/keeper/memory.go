@@ -13,7 +13,7 @@ import (
 // watchSharedMemory bounds what the daemon's watchdog cannot see, since no process
 // need have it mapped: files in memory that have no name, and System V segments.
 func watchSharedMemory(proc *os.Root, limit int64) {
-	step := limit / 8
+	step := limit / 4
 	for lowest := hostSharedMemory(); ; {
 		lookAway(step)
 		now := hostSharedMemory()
