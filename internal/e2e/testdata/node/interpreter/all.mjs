@@ -31,6 +31,10 @@ test('Python is IPython, and keeps its state', async () => {
   assert.equal(await said('!echo $USER $PWD'), 'user /home/user')
   const { logs } = await run('print("out"); print("err", file=sys.stderr)')
   assert.deepEqual(logs, { stdout: ['out\n'], stderr: ['err\n'] })
+  for (let round = 0; round < 10; round++) {
+    assert.equal(await said(`os.write(1, b"\\xff${round}");`), `\ufffd${round}`)
+  }
+  assert.equal(await said('import subprocess; subprocess.run(["echo", "child"], stdout=sys.stdout);'), 'child')
   assert.equal((await said('for i in range(1500): print("y" * 1999, flush=True)')).length, 3e6 - 1)
 })
 
@@ -118,6 +122,7 @@ test('contexts are separate, and can be restarted and removed', async () => {
   assert.match(cut.error.value, /restarted/)
   await restarted
   assert.equal((await sandbox.runCode('y', { context })).error.name, 'NameError')
+  assert.equal((await sandbox.runCode('exit()', { context })).error.name, 'ContextEnded')
   await sandbox.removeCodeContext(context)
   await assert.rejects(sandbox.runCode('1', { ...untimed, context }), NotFoundError)
   await assert.rejects(sandbox.createCodeContext({ cwd: '/absent' }), /not a folder/)
@@ -125,7 +130,9 @@ test('contexts are separate, and can be restarted and removed', async () => {
   const shell = { context: await sandbox.createCodeContext(bash) }
   const ended = await sandbox.runCode('echo last; exit 7', shell)
   assert.deepEqual([ended.logs.stdout, ended.error.name], [['last\n'], 'ContextEnded'])
-  assert.equal(await said('echo again', shell), 'again')
+  const [pid, folder] = (await said('echo $$ $(dirname $BASH_SOURCE)', shell)).split(' ')
+  await sandbox.commands.run(`kill -9 ${pid}; while [ -e ${folder} ]; do sleep 0.1; done`)
+  assert.match((await run('true', shell)).logs.stderr.join(''), /was killed.*state is lost/)
 })
 
 test('state outlasts a pause and a fork, and each copy draws its own numbers', async () => {

@@ -5,7 +5,7 @@ import os
 import uuid
 from collections.abc import Callable
 
-from kernel import Emit, Kernel, KernelEnded, Variables, failure
+from kernel import Emit, Kernel, KernelEnded, Variables, failure, output
 from kernel_piped import BashKernel, JavaScriptKernel
 from kernel_python import PythonKernel
 
@@ -63,6 +63,8 @@ class Context:
 
     async def run(self, cell: Cell) -> None:
         async with self.turn:
+            if self.kernel and self.kernel.ending and not self.removed:
+                await cell.emit(output("stderr", f"Since the last cell, {self.kernel.ending}; its state is lost.\n"))
             try:
                 kernel = await self.live_kernel()
                 await self.bring_up_to_date(kernel, self.sandbox_variables() | cell.variables)
@@ -70,6 +72,7 @@ class Context:
                     cell.running_in = kernel
                     await kernel.run(cell.code, cell.emit)
             except KernelEnded as ended:
+                self.kernel = None
                 await cell.emit(failure("ContextEnded", f"{ended}; its state is lost"))
             finally:
                 cell.running_in = None

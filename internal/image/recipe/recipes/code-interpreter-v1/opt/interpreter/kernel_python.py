@@ -86,6 +86,8 @@ class PythonKernel(Kernel):
             if parent == str(self.serial):
                 if reply["status"] == "error" and not self.failed:
                     await self.emit(failure(reply.get("ename", "Error"), reply.get("evalue", "")))
+                if any(part.get("source") == "ask_exit" for part in reply.get("payload", [])):
+                    return self.kill("the code called exit")
                 break
         self.finish()
 

@@ -25,6 +25,7 @@ function provideModules() {
   const loader = /** @type {Module & {_compile(code: string, file: string): void}} */ (new Module(file))
   loader._compile('module.exports = (name, options) => import(name, options)', file)
   Object.assign(globalThis, { require: Module.createRequire(file) })
+  if (!('crypto' in globalThis)) Object.assign(globalThis, { crypto: require('node:crypto').webcrypto }) // as in newer Nodes
   Object.defineProperty(globalThis, IMPORT, { value: loader.exports })
 }
 
