@@ -17,7 +17,7 @@ SHARE        := $(DESTDIR)$(PREFIX)/share
 SYSTEM_UNIT  := $(DESTDIR)$(PREFIX)/lib/systemd/system/paddock.service
 USER_UNIT    := $(SHARE)/systemd/user/paddock.service
 
-.PHONY: schema build install uninstall test test-deps lint cross demo bench clean
+.PHONY: image test-cluster schema build install uninstall test test-deps lint cross demo bench clean
 
 build:
 	@scripts/build-console.sh
@@ -40,8 +40,18 @@ uninstall:
 	rm -f "$(DESTDIR)$(PREFIX)/bin/paddock" "$(SHARE)/bash-completion/completions/paddock" \
 		"$(SHARE)/zsh/site-functions/_paddock" "$(SHARE)/fish/vendor_completions.d/paddock.fish"
 
+# A container image, as `docker save` would write it. For example: make image IMAGE=registry.example.com/paddock:1
+IMAGE      ?= paddock:$(VERSION)
+IMAGE_FILE ?= paddock-image.tar
+image: build
+	go run -trimpath ./deploy/image -t "$(IMAGE)" -o "$(IMAGE_FILE)" $(addprefix bin/,paddock $(HELPERS))
+
 test: test-deps build
 	scripts/test.sh
+
+# The chart on real kubelets. It needs root, and takes too long for CI.
+test-cluster: test-deps build
+	scripts/test-cluster.sh
 
 test-deps:
 	@scripts/need.sh git gcc sudo tmux vim python3 curl ps:procps umoci skopeo buildah /usr/share/doc/busybox-static:busybox-static /usr/include/stdio.h:libc6-dev node:nodejs npm

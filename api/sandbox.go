@@ -161,6 +161,8 @@ type Sandbox struct {
 	// Team is that of the key that made the sandbox. It is empty for the operator's own.
 	Team   string            `json:"team,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
+	// Node names the one that has the sandbox, in a cluster's list.
+	Node string `json:"node,omitempty"`
 	// Agent names the coding agent that it was made for.
 	Agent string `json:"agent,omitempty"`
 	// Archive is set while the sandbox is archived.

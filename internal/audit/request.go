@@ -55,8 +55,9 @@ func Caller(ctx context.Context) api.AuditEvent {
 
 // Serve runs next, and records the request as made by who, unless it only reads. The entry
 // is written before the reply begins. It has no query, header or body, where secrets travel.
+// A nil log records nothing.
 func (l *Log) Serve(w http.ResponseWriter, r *http.Request, next http.Handler, who api.AuditEvent) {
-	if r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions {
+	if l == nil || r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions {
 		next.ServeHTTP(w, r)
 		return
 	}

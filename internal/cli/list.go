@@ -58,6 +58,9 @@ func (a *app) printSandboxes(sandboxes []api.Sandbox, quiet bool) error {
 		if s.Workspace != nil {
 			row[len(row)-1] = cmp.Or(string(s.Workspace.Folder), "(imported)")
 		}
+		if s.Node != "" {
+			row[2] += " (on " + s.Node + ")"
+		}
 		if quiet {
 			row = row[:1]
 		}

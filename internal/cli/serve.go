@@ -12,7 +12,7 @@ import (
 )
 
 func (a *app) serverCommands() []*cobra.Command {
-	return []*cobra.Command{a.serveCommand(), a.mcpCommand(), a.envCommand(), a.keyCommand(), a.teamCommand(), a.auditCommand()}
+	return []*cobra.Command{a.serveCommand(), a.mcpCommand(), a.envCommand(), a.keyCommand(), a.teamCommand(), a.auditCommand(), a.clusterCommand()}
 }
 
 func (a *app) serveCommand() *cobra.Command {

@@ -50,7 +50,7 @@ var (
 	LogFormat     = &Key{Name: "log-format", Usage: "log in `FORMAT`: text (default) or json", Choices: logFormats, parse: oneOf(logFormats), fallback: "text"}
 	LogLevel      = &Key{Name: "log-level", Usage: "log from `LEVEL` up: debug, info (default), warn or error", Choices: logLevels, parse: oneOf(logLevels), fallback: "info"}
 
-	ServeKeys = []*Key{Listen, Domain, URL, TLSCert, TLSKey, DefaultEgress, MaxEgress, DenyEgress, MinIsolation, DefaultIsolation, Prepare, MetricsListen, LogFormat, LogLevel}
+	ServeKeys = append([]*Key{Listen, Domain, URL, TLSCert, TLSKey, DefaultEgress, MaxEgress, DenyEgress, MinIsolation, DefaultIsolation, Prepare, MetricsListen, LogFormat, LogLevel}, clusterKeys...)
 )
 
 // Variable names the variable that stands for one of the daemon's keys.

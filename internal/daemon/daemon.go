@@ -99,7 +99,15 @@ func run(ctx context.Context, dirs paths.Dirs, front *front) error {
 	if front != nil {
 		structureLog(config.Settings)
 	}
-	config.Meter = meter.New(db, meter.RatesOf(config.Settings))
+	if err := checkRole(dirs, config.Settings, front != nil); err != nil {
+		return err
+	}
+	// A node keeps only its journal to itself. Teams, schedules and usage are the cluster's.
+	record, member := db, front.member()
+	if member != nil {
+		record, config.Cluster, config.Clustered = member.Store, member, true
+	}
+	config.Meter = meter.New(record, meter.RatesOf(config.Settings))
 	defer config.Meter.Close()
 	sandboxes, err := sandbox.Open(ctx, config)
 	if err != nil {
@@ -114,11 +122,15 @@ func run(ctx context.Context, dirs paths.Dirs, front *front) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	d := &daemon{dirs: dirs, startedAt: time.Now().UTC(), sandboxes: sandboxes, front: front, stop: stop}
-	if err := d.openTeams(ctx); err != nil {
+	if err := d.openTeams(ctx, record); err != nil {
 		return err
 	}
 	config.Meter.Start(front != nil, meter.Teams{List: d.teams.Teams, Hold: sandboxes.HoldTeam})
-	if d.schedules, err = schedule.Open(ctx, db, sandboxes); err != nil {
+	var scheduled schedule.Sandboxes = sandboxes
+	if member != nil {
+		scheduled = member.Attach(sandboxes, d.teams)
+	}
+	if d.schedules, err = schedule.Open(ctx, record, scheduled); err != nil {
 		return err
 	}
 	defer d.schedules.Close()

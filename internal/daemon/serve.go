@@ -3,7 +3,9 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -13,6 +15,7 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/cluster/node"
 	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/e2b"
 	"github.com/paddock-sandbox/paddock/internal/edge"
@@ -25,6 +28,7 @@ type front struct {
 	metrics     *edge.Listener    // nil unless asked for
 	certificate *edge.Certificate // nil without TLS
 	status      api.ServerStatus
+	node        *node.Node // nil unless the daemon is one of a cluster's
 }
 
 // Serve is Run with a TCP port. It takes the place of a daemon that was started
@@ -34,7 +38,7 @@ func Serve(ctx context.Context, dirs paths.Dirs) error {
 	if err != nil {
 		return err
 	}
-	if err := checkCeiling(settings); err != nil {
+	if err := cmp.Or(checkCeiling(settings), checkRole(dirs, settings, true)); err != nil {
 		return err
 	}
 	serving, err := claimToServe(dirs.Data)
@@ -44,6 +48,11 @@ func Serve(ctx context.Context, dirs paths.Dirs) error {
 	defer serving.Close()
 	f := &front{}
 	defer f.close()
+	if settings.Get(config.Role) == api.RoleNode {
+		if f.node, err = node.New(settings, dirs.Data); err != nil {
+			return err
+		}
+	}
 	if err := f.listen(ctx, settings); err != nil {
 		return err
 	}
@@ -52,6 +61,12 @@ func Serve(ctx context.Context, dirs paths.Dirs) error {
 		return err
 	}
 	defer lock.Close()
+	switch settings.Get(config.Role) {
+	case api.RoleNode:
+		return f.serveNode(ctx, dirs)
+	case api.RoleReplica:
+		return f.serveReplica(ctx, dirs, settings)
+	}
 	return run(ctx, dirs, f)
 }
 
@@ -66,12 +81,16 @@ func (f *front) listen(ctx context.Context, settings config.Settings) (err error
 	if settings.Has(config.TLSCert) != settings.Has(config.TLSKey) {
 		return api.Errorf(api.Invalid, "HTTPS needs both a certificate and its key").WithHint("Give --tls-cert and --tls-key together.")
 	}
-	if settings.Has(config.TLSCert) {
+	var secure *tls.Config
+	if f.node != nil {
+		secure = f.node.TLS
+	} else if settings.Has(config.TLSCert) {
 		if f.certificate, err = edge.LoadCertificate(settings.Get(config.TLSCert), settings.Get(config.TLSKey)); err != nil {
 			return err
 		}
+		secure = f.certificate.TLS()
 	}
-	if f.public, err = listenOn(ctx, settings, config.Listen, f.certificate); err != nil {
+	if f.public, err = listenOn(ctx, settings, config.Listen, secure); err != nil {
 		return err
 	}
 	f.status = edge.Locate(settings, f.public.Addr().String())
@@ -82,8 +101,8 @@ func (f *front) listen(ctx context.Context, settings config.Settings) (err error
 	return err
 }
 
-func listenOn(ctx context.Context, settings config.Settings, key *config.Key, certificate *edge.Certificate) (*edge.Listener, error) {
-	listener, err := edge.Listen(ctx, settings.Get(key), certificate, edge.DefaultBounds)
+func listenOn(ctx context.Context, settings config.Settings, key *config.Key, secure *tls.Config) (*edge.Listener, error) {
+	listener, err := edge.Listen(ctx, settings.Get(key), secure, edge.DefaultBounds)
 	switch {
 	case errors.Is(err, syscall.EACCES):
 		return nil, api.Errorf(api.Denied, "%w", err).WithHint("Ports below 1024 need root. Choose another with --%s.", key.Name)
@@ -107,30 +126,40 @@ func (f *front) serve(ctx context.Context, d *daemon, socket net.Listener, nativ
 	routes.Observe = d.metrics().CountRequests(f.public.Connections)
 	mounted, unmount := context.WithCancel(context.WithoutCancel(ctx))
 	defer unmount()
-	if err := d.mount(mounted, routes); err != nil {
+	control, err := d.mount(mounted, routes)
+	if err != nil {
 		return err
 	}
-	d.operators.Mount(routes, native)
-	f.public.Open(routes, d.sandboxes.Store.Ping)
-	if f.metrics != nil {
-		scrapes := http.NewServeMux()
-		scrapes.Handle("GET /metrics", d.Metrics())
-		f.metrics.Open(scrapes, d.sandboxes.Store.Ping)
+	if f.node == nil {
+		d.operators.Mount(routes, native)
+		f.open(routes, d.Metrics(), d.sandboxes.Store.Ping)
+		f.announce(d.sandboxes.Settings, d.sandboxes.Images.Has(api.BaseImage))
+	} else {
+		defer f.node.Stop()
+		if err := f.node.Start(ctx, d.schedules, control); err != nil {
+			return unlessStopped(ctx, err)
+		}
+		f.open(f.node.Gate(routes, native), d.Metrics(), d.sandboxes.Store.Ping)
+		native = f.node.Operator(native)
+		slog.Info("Paddock is serving", "role", api.RoleNode, "name", f.node.Name, "egress", describeEgress(d.sandboxes.Settings))
 	}
-	f.announce(d.sandboxes.Settings, d.sandboxes.Images.Has(api.BaseImage))
+	control.Prepare(d.sandboxes.Settings.All(config.Prepare))
 	_, _ = systemd.SdNotify(false, systemd.SdNotifyReady) // does nothing unless systemd asked
 
 	local := make(chan error, 1)
 	go func() { local <- serve(mounted, socket, native) }()
-	var err error
 	select {
 	case err = <-local:
 		return err
 	case err = <-f.public.Failed():
 	case <-ctx.Done():
 	}
-	slog.Info("stopping; sandboxes go on")
 	_, _ = systemd.SdNotify(false, systemd.SdNotifyStopping)
+	if f.node != nil {
+		f.node.Drain()
+	} else {
+		slog.Info("stopping; sandboxes go on")
+	}
 	f.public.Drain(ctx)
 	unmount()
 	return errors.Join(err, <-local)

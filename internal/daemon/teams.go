@@ -14,17 +14,18 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/edge"
 	"github.com/paddock-sandbox/paddock/internal/metrics"
 	"github.com/paddock-sandbox/paddock/internal/operator"
+	"github.com/paddock-sandbox/paddock/internal/store"
 	"github.com/paddock-sandbox/paddock/internal/team"
 )
 
 // openTeams readies what the operator manages through the socket, whether or not the daemon serves.
-func (d *daemon) openTeams(ctx context.Context) (err error) {
+func (d *daemon) openTeams(ctx context.Context, record *store.Store) (err error) {
 	d.audit = audit.New(filepath.Join(d.dirs.Data, "audit"))
 	d.metrics = sync.OnceValue(func() *metrics.Metrics { return metrics.New(d.sandboxes.List) })
 	if d.operators, err = operator.Open(filepath.Join(d.dirs.Data, "operator-keys.json")); err != nil {
 		return err
 	}
-	d.teams, err = team.Open(ctx, d.sandboxes.Store, filepath.Join(d.dirs.Data, "env.seed"))
+	d.teams, err = team.Open(ctx, record, filepath.Join(d.dirs.Data, "env.seed"))
 	return err
 }
 

@@ -82,6 +82,9 @@ func (s *Server) requestBuild(w http.ResponseWriter, r *http.Request) error {
 	if v.Limits, err = s.limitsFor(request); cmp.Or(err, checkNames(name, v.Tags)) != nil {
 		return cmp.Or(err, checkNames(name, v.Tags))
 	}
+	if err := s.failAbandoned(team); err != nil {
+		return err
+	}
 	var want api.Resources
 	if _, err := s.catalog.of(team).template(team, name); err != nil {
 		want.Templates = 1
@@ -131,7 +134,7 @@ func (s *Server) startBuild(w http.ResponseWriter, r *http.Request) error {
 		if err == nil && v.Status != waiting {
 			err = api.Errorf(api.Conflict, "build %s has already been started", v.ID)
 		} else if err == nil {
-			v.Status = building
+			v.Status, v.Node = building, s.self()
 		}
 		return err
 	})
@@ -143,7 +146,7 @@ func (s *Server) startBuild(w http.ResponseWriter, r *http.Request) error {
 	s.buildLogs.Store(v.ID, log)
 	go func() {
 		defer cancel()
-		failure := s.runBuild(ctx, team, v, plan, log)
+		failure := s.share(ctx, v.Source, "", s.runBuild(ctx, team, v, plan, log))
 		if s.alive.Err() != nil {
 			return // the next daemon marks it as failed
 		}
@@ -209,6 +212,7 @@ func (s *Server) forgetBuilds() {
 func (s *Server) buildStatus(w http.ResponseWriter, r *http.Request) error {
 	q := readQuery(r, "logsOffset", "limit")
 	offset, limit := q.number("logsOffset", 0, math.MaxInt32), q.number("limit", maxPage, maxPage)
+	_ = s.failAbandoned(teamOf(r)) // or else at the next call
 	t, v, err := s.catalog.of(teamOf(r)).buildIn(r)
 	if err := cmp.Or(err, q.err); err != nil {
 		return err

@@ -22,7 +22,7 @@ type making struct {
 // Prepare begins to make those of the built-in images that are missing.
 func (s *Server) Prepare(names []string) {
 	for _, name := range names {
-		if !s.Sandboxes.Images.Has(name) {
+		if !s.Sandboxes.Images.Has(name) && (s.Cluster == nil || !s.Cluster.HasImage(name)) {
 			s.beginMaking(name)
 		}
 	}

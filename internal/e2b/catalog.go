@@ -40,6 +40,8 @@ type catalog struct {
 	dir string
 	// changing is held across a write, so that mu never is.
 	changing sync.Mutex
+	// changeShared takes the place of change on a node of a cluster.
+	changeShared func(team string, edit func(*holdings) error) error
 
 	mu     sync.Mutex
 	byTeam map[string]*holdings // which are replaced, never changed
@@ -86,23 +88,41 @@ func (c *catalog) of(team string) *holdings {
 
 // change gives edit a copy of a team's holdings, and keeps it unless edit fails.
 func (c *catalog) change(team string, edit func(*holdings) error) error {
+	if c.changeShared != nil {
+		return c.changeShared(team, edit)
+	}
 	c.changing.Lock()
 	defer c.changing.Unlock()
-	next := &holdings{}
-	before, err := json.Marshal(c.of(team))
-	if err := errors.Join(err, json.Unmarshal(before, next)); err != nil {
+	next, after, err := edited(c.of(team), edit)
+	if next == nil {
 		return err
 	}
+	return c.keep(team, next, after)
+}
+
+var errTooMuch = api.Errorf(api.Exhausted, "the team has too many templates, snapshots, volumes and secrets").WithHint("Remove some.")
+
+// edited returns what edit makes of a copy, also as JSON. That is nil if it fails, or changes nothing.
+func edited(h *holdings, edit func(*holdings) error) (*holdings, []byte, error) {
+	next := &holdings{}
+	before, err := json.Marshal(h)
+	if err := errors.Join(err, json.Unmarshal(before, next)); err != nil {
+		return nil, nil, err
+	}
 	if err := edit(next); err != nil {
-		return err
+		return nil, nil, err
 	}
 	after, err := json.Marshal(next)
 	switch {
 	case err != nil || slices.Equal(before, after):
-		return err
+		return nil, nil, err
 	case len(after) > maxCatalogBytes && len(after) > len(before):
-		return api.Errorf(api.Exhausted, "the team has too many templates, snapshots, volumes and secrets").WithHint("Remove some.")
+		return nil, nil, errTooMuch
 	}
+	return next, after, nil
+}
+
+func (c *catalog) keep(team string, next *holdings, after []byte) error {
 	dir := filepath.Join(c.dir, team)
 	if err := errors.Join(os.MkdirAll(dir, 0o700), durable.WriteFile(filepath.Join(dir, catalogFile), after)); err != nil {
 		return err

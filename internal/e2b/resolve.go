@@ -21,13 +21,16 @@ type origin struct {
 // resolve finds a template: the team's own, or else one that all teams share. It pulls nothing.
 func (s *Server) resolve(ctx context.Context, team, ref string) (origin, error) {
 	if t, v, err := s.catalog.of(team).tagged(team, ref); err == nil {
-		return origin{v.Source, t.ID, t.Name, v.Limits}, nil
+		return origin{v.Source, t.ID, t.Name, v.Limits}, s.provide(ctx, v.Source)
 	} else if t != nil {
 		return origin{}, err
 	}
 	name := strings.TrimSuffix(ref, ":"+defaultTag)
 	if !s.isShared(name) {
 		return origin{}, noTemplate(ref).WithHint("Build it, or have the operator give an image that name.")
+	}
+	if err := s.provide(ctx, source{Name: name}); err != nil {
+		return origin{}, err
 	}
 	if !s.Sandboxes.Images.Has(name) {
 		if err := s.awaitBuiltIn(ctx, name); err != nil {
@@ -47,5 +50,5 @@ func (s *Server) isShared(ref string) bool {
 	if _, err := s.Sandboxes.InspectSnapshot(ref); err == nil || imagestore.ShortName(name) == api.HostImage {
 		return false
 	}
-	return s.Sandboxes.Images.Has(ref) || recipe.Find(ref) != nil
+	return s.Sandboxes.Images.Has(ref) || recipe.Find(ref) != nil || s.Cluster != nil && s.Cluster.HasImage(ref)
 }

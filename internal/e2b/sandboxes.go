@@ -170,6 +170,9 @@ func (s *Server) lister(states ...string) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		q := readQuery(r, "metadata", "state", "template", "startedAfter", "order", "limit", "nextToken")
 		wanted := readFilter(q, states)
+		if s.Cluster != nil {
+			return s.listCluster(w, r, q, wanted)
+		}
 		var found []placed[listedSandbox]
 		for _, t := range s.tenants(teamOf(r)) {
 			if kept, ok := stateOf(t); ok {

@@ -12,6 +12,7 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/saved"
+	"github.com/paddock-sandbox/paddock/internal/secret"
 )
 
 const secretIDPrefix = "sec_"
@@ -26,6 +27,8 @@ type secretInfo struct {
 	Metadata  map[string]string `json:"metadata"`
 	CreatedAt time.Time         `json:"createdAt"`
 	UpdatedAt time.Time         `json:"updatedAt"`
+	// newValue is set during a change that a cluster is to take to every node.
+	newValue string
 }
 
 type secretVersion struct {
@@ -90,6 +93,10 @@ func (s *Server) setSecret(team string, info *secretInfo, next secretVersion) er
 		info.Metadata = next.Metadata
 	}
 	info.Version, info.UpdatedAt = info.Version+1, time.Now().UTC()
+	if s.Cluster != nil {
+		info.newValue = next.Value
+		return secret.CheckTeamValue(next.Value)
+	}
 	return s.Sandboxes.Secrets.SetForTeam(team, info.Name, next.Value)
 }
 

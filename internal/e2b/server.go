@@ -24,6 +24,8 @@ type Config struct {
 	Teams     *team.Registry
 	Builder   *build.Builder
 	Status    api.ServerStatus
+	// Cluster is nil on one host.
+	Cluster Cluster
 }
 
 // Server is the control plane.
@@ -52,8 +54,11 @@ func New(ctx context.Context, config Config) (*Server, error) {
 	if s.catalog, err = openCatalog(s.dir); err != nil {
 		return nil, err
 	}
+	if s.Cluster != nil {
+		s.catalog.join(ctx, s.Cluster, s.Sandboxes.Secrets)
+	}
 	for _, name := range s.catalog.teams() {
-		if err := s.changeTemplates(name, (*holdings).failUnfinished); err != nil {
+		if err := s.failInterrupted(name); err != nil {
 			return nil, err
 		}
 	}
@@ -132,6 +137,9 @@ func addSandboxes(to *api.Resources, count int, each api.Limits) {
 
 func (s *Server) reserve(ctx context.Context, want api.Resources) (release func(), err error) {
 	name := team.From(ctx).Name
+	if s.Cluster != nil {
+		return s.Cluster.Reserve(ctx, team.From(ctx).Team, want, func() api.Resources { return s.Held(name) })
+	}
 	return s.Teams.Reserve(ctx, name, want, func() api.Resources { return s.Held(name) })
 }
 

@@ -26,6 +26,12 @@ func (s *Signers) Authorize(signs func(token string) bool) (Access, error) {
 	return Authorize(s.Manager, id, token)
 }
 
+// Find returns the id of the sandbox whose token signs, whether or not it can be reached.
+func (s *Signers) Find(signs func(token string) bool) string {
+	id, _ := s.find(signs)
+	return id
+}
+
 func (s *Signers) find(signs func(token string) bool) (foundID, foundToken string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

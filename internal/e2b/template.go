@@ -71,6 +71,8 @@ type version struct {
 	Tags []string `json:"tags"`
 	// Sandbox is the id of the one that a snapshot was taken from.
 	Sandbox string `json:"sandbox,omitempty"`
+	// Node is the one that makes it, in a cluster.
+	Node string `json:"node,omitempty"`
 	// Reason and Step say why and where it failed.
 	Reason string `json:"reason,omitempty"`
 	Step   string `json:"step,omitempty"`
@@ -167,17 +169,6 @@ func (h *holdings) finish(team, templateID string, made *version, step string, f
 	t.assign(v, v.Tags)
 }
 
-func (h *holdings) failUnfinished() error {
-	for _, t := range h.Templates {
-		for _, v := range t.Builds {
-			if v.Status == waiting || v.Status == building {
-				v.Status, v.Reason = failed, "the server stopped during the build"
-			}
-		}
-	}
-	return nil
-}
-
 // trim lets go of the builds that no tag leads to, but for the latest few of a built template.
 func (h *holdings) trim() {
 	for _, t := range h.Templates {
@@ -221,6 +212,9 @@ func (s *Server) changeTemplates(team string, edit func(*holdings) error) error 
 
 // free reports false for an image that a sandbox still has, which is tried again at the next change.
 func (s *Server) free(garbage source) bool {
+	if s.Cluster != nil && s.Cluster.Withdraw(s.alive, garbage.Name, garbage.Snapshot) != nil {
+		return false
+	}
 	var err error
 	if ctx := context.WithoutCancel(s.alive); garbage.Snapshot {
 		err = s.Sandboxes.RemoveSnapshot(ctx, garbage.Name)

@@ -257,7 +257,7 @@ func (s *Server) snapshot(w http.ResponseWriter, r *http.Request, o owned) error
 func (s *Server) makeSnapshot(ctx context.Context, o owned, asked string, filesOnly bool) (info snapshotInfo, _ error) {
 	name, tag := splitName(o.Team, asked)
 	v := newVersion(building, []string{cmp.Or(tag, defaultTag)})
-	v.Source, v.Sandbox, v.Limits = source{storedPrefix + saved.NewID(), true}, o.ID, o.Asked
+	v.Source, v.Sandbox, v.Limits, v.Node = source{storedPrefix + saved.NewID(), true}, o.ID, o.Asked, s.self()
 	if err := checkNames(cmp.Or(name, o.ID), v.Tags); err != nil {
 		return info, err
 	}
@@ -275,6 +275,7 @@ func (s *Server) makeSnapshot(ctx context.Context, o owned, asked string, filesO
 		return info, err
 	}
 	_, failure := s.Sandboxes.Snapshot(ctx, o.ID, api.SnapshotRequest{Name: v.Source.Name, FilesOnly: filesOnly})
+	failure = s.share(ctx, v.Source, o.ImageDigest, failure)
 	err = s.changeTemplates(o.Team, func(h *holdings) error {
 		h.finish(o.Team, t.ID, v, "", failure)
 		return nil

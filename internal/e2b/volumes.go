@@ -48,6 +48,9 @@ func (s *Server) createVolume(w http.ResponseWriter, r *http.Request) error {
 	if err := readJSON(w, r, &request); err != nil {
 		return err
 	}
+	if s.Cluster != nil {
+		return notImplemented("volumes on a cluster").WithHint("A volume is a folder on one host. Keep shared files in object storage.")
+	}
 	if !namePattern.MatchString(request.Name) {
 		return api.Errorf(api.Invalid, "a volume's name has up to 128 letters, digits, dashes and underscores")
 	}

@@ -26,6 +26,8 @@ type Server struct {
 	Status api.ServerStatus
 	// Observe is told of each request.
 	Observe func(Exchange)
+	// Relay, if set, takes every request for a sandbox. A cluster's replica has none of its own.
+	Relay http.Handler
 
 	teams    *team.Registry
 	audit    *audit.Log
@@ -84,6 +86,8 @@ func (s *Server) route(target Target, err error) (plane string, _ http.Handler) 
 		return planePort, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { Fail(w, err) })
 	case target == Target{}:
 		return planeAPI, s.api
+	case s.Relay != nil:
+		return planePort, s.Relay
 	case s.services[target.Port] != nil:
 		return planeService, s.services[target.Port]
 	}

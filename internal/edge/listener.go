@@ -59,8 +59,14 @@ type Listener struct {
 	check  func(context.Context) error
 }
 
-// Listen opens the port, with TLS if certificate is set.
-func Listen(ctx context.Context, address string, certificate *Certificate, bounds Bounds) (*Listener, error) {
+// TLS is the configuration of a port that serves with the certificate.
+func (c *Certificate) TLS() *tls.Config {
+	// Not HTTP/2, where one connection holds many requests and a stalled one escapes WriteStall.
+	return &tls.Config{GetCertificate: c.get, MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}}
+}
+
+// Listen opens the port, with TLS if secure is set.
+func Listen(ctx context.Context, address string, secure *tls.Config, bounds Bounds) (*Listener, error) {
 	// The kernel keeps WriteStall, which so holds for WebSockets too. Accepted sockets inherit it.
 	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
 		set := func(fd uintptr) {
@@ -86,9 +92,8 @@ func Listen(ctx context.Context, address string, certificate *Certificate, bound
 		BaseContext: func(net.Listener) context.Context { return calls }, ErrorLog: httpLog(),
 	}
 	var accepting net.Listener = l.socket
-	if certificate != nil {
-		// Not HTTP/2, where one connection holds many requests and a stalled one escapes WriteStall.
-		accepting = tls.NewListener(accepting, &tls.Config{GetCertificate: certificate.get, MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}})
+	if secure != nil {
+		accepting = tls.NewListener(accepting, secure)
 	}
 	go func() { l.failed <- l.server.Serve(accepting) }()
 	return l, nil

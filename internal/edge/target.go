@@ -64,7 +64,7 @@ func (s *Server) target(r *http.Request) (Target, error) {
 		return Target{}, nil
 	}
 	target, err := newTarget(id, cmp.Or(r.Header.Get(portHeader), strconv.Itoa(EnvdPort)))
-	if err == nil && s.services[target.Port] == nil {
+	if err == nil && s.Relay == nil && s.services[target.Port] == nil {
 		err = api.Errorf(api.Invalid, "a sandbox's own servers are not served on the API's origin").WithHint("Use %s.", s.PortURL(id, target.Port))
 	}
 	return target, err

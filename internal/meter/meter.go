@@ -187,6 +187,11 @@ func (m *Meter) flush(ctx context.Context, due func(Status) bool) error {
 	return nil
 }
 
+// StoreClosed stores at once the usage of the sandboxes whose states have changed.
+func (m *Meter) StoreClosed(ctx context.Context) error {
+	return m.flush(ctx, func(Status) bool { return false })
+}
+
 func everyone(Status) bool { return true }
 
 func running(s Status) bool { return s.State == api.Running }

@@ -227,6 +227,9 @@ func (m *Manager) persist(ctx context.Context, b *box, next record) error {
 	if from := b.snapshot().State; next.State != api.Removing && next.State != from && !slices.Contains(transitions[from], next.State) {
 		return fmt.Errorf("sandbox %s cannot go from %q to %q", b.id, from, next.State)
 	}
+	if err := m.fence(ctx, b); err != nil {
+		return err
+	}
 	details, err := json.Marshal(next)
 	if err != nil {
 		return err
@@ -243,6 +246,7 @@ func (m *Manager) publish(b *box, next record, r *run) {
 	m.armDeadline(b)
 	b.mu.Unlock()
 	m.meterState(b)
+	m.tellCluster(b)
 	if err := m.Layers.Hold(b.id, next.Pinned...); err != nil {
 		slog.Error("freeing layers", "id", b.id, "error", err)
 	}

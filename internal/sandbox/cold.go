@@ -151,6 +151,7 @@ func (m *Manager) enterArchived(ctx context.Context, b *box, stored *archive) er
 	next := b.snapshot()
 	replaced := next.Archive
 	next.State, next.Archive, next.Pinned, next.Memory = api.Archived, stored, nil, false
+	next.Group = nil // its name may come to be that of a run under another daemon of this machine
 	// A note that outlived a crash could have this node delete what another has taken over since.
 	if m.Clustered {
 		if err := m.cold.strike(shelf{b.id, stored.Generation}); err != nil {

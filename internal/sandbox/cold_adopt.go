@@ -83,6 +83,10 @@ func (m *Manager) Archives(ctx context.Context) ([]api.ArchivedSandbox, error) {
 }
 
 func (m *Manager) findArchive(ctx context.Context, ref string) (passport, error) {
+	if m.Clustered { // the archive may be the last save of a sandbox that runs elsewhere
+		return passport{}, api.Errorf(api.Unsupported, "a node neither wakes nor deletes archives by itself").
+			WithHint("Run `paddock resume` or `paddock rm` through a replica.")
+	}
 	if validID.MatchString(ref) {
 		if all, unreadable, err := m.passports(ctx, ref); len(all) > 0 && err == nil {
 			return all[0], nil

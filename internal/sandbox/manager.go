@@ -41,6 +41,7 @@ type Config struct {
 	Secrets  *secret.Store
 	Limits   *limit.Host
 	Meter    *meter.Meter
+	Cluster  Cluster                  // nil on one host
 	Drivers  map[string]driver.Driver // by isolation tier
 	// AgentProgram is the path of paddock-guest.
 	AgentProgram string
@@ -108,6 +109,7 @@ func (m *Manager) add(b *box) error {
 
 func (m *Manager) drop(b *box) {
 	m.Meter.End(b.id)
+	defer m.tellCluster(b)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.byID, b.id)

@@ -62,6 +62,7 @@ func (m *Manager) openNetworks() error {
 	n := &m.networks
 	n.authority, n.gates = trust.New(filepath.Join(m.Dirs.Data, "trust"), os.Getenv), map[*gate]struct{}{}
 	n.host = egress.Host{Network: egress.HostNetwork(private, os.Getenv), Certificate: n.authority.Certificate, Secrets: m.Secrets}
+	m.closeClusterAddresses()
 	m.Secrets.Upstream = n.host.Network.Transport()
 	m.Secrets.Sweep(m.grantsInUse())
 	m.Secrets.Watch(m.followSecrets)

@@ -130,6 +130,9 @@ func (m *Manager) stopIfApplied(ctx context.Context, b *box) error {
 // destroy removes all of a sandbox. If it fails, the sandbox stays in Removing,
 // and the next call or the next daemon goes on from there.
 func (m *Manager) destroy(ctx context.Context, b *box) error {
+	if err := m.fence(ctx, b); err != nil {
+		return err
+	}
 	m.keepAgentState(b)
 	next := b.snapshot()
 	next.State, next.Pinned = api.Removing, nil

@@ -39,7 +39,7 @@ func (s *Scheduler) keepTime() {
 func (s *Scheduler) fireDue() (wait time.Duration, again bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	rows, err := s.store.Schedules(s.alive)
+	rows, err := s.own(s.alive)
 	if err != nil && s.alive.Err() == nil {
 		slog.Error("reading the schedules", "error", err)
 	}
@@ -117,7 +117,7 @@ func (s *Scheduler) claim(row store.Schedule, run api.ScheduleRun, next time.Tim
 func (s *Scheduler) resumeRuns(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	rows, err := s.store.Schedules(ctx)
+	rows, err := s.own(ctx)
 	if err != nil {
 		return err
 	}
@@ -127,7 +127,7 @@ func (s *Scheduler) resumeRuns(ctx context.Context) error {
 			return err
 		}
 		for _, run := range runs {
-			if run.State == api.RunRunning {
+			if before := s.active[row.ID]; run.State == api.RunRunning && (before == nil || before.Number != run.Number) {
 				s.supervise(row.Schedule, run, false)
 			}
 		}

@@ -42,6 +42,7 @@ type Scheduler struct {
 	store     *store.Store
 	sandboxes Sandboxes
 	now       func() time.Time
+	node      Node // nil on one host
 
 	// alive ends at Close, and workers counts the goroutines that then return.
 	alive   context.Context
@@ -65,6 +66,7 @@ func Open(ctx context.Context, db *store.Store, sandboxes Sandboxes) (*Scheduler
 
 func open(ctx context.Context, db *store.Store, sandboxes Sandboxes, now func() time.Time) (*Scheduler, error) {
 	s := &Scheduler{store: db, sandboxes: sandboxes, now: now, changed: make(chan struct{}, 1), active: map[string]*activeRun{}}
+	s.node, _ = sandboxes.(Node)
 	s.alive, s.end = context.WithCancel(context.WithoutCancel(ctx))
 	if err := s.resumeRuns(ctx); err != nil {
 		s.Close()
@@ -104,12 +106,16 @@ func (s *Scheduler) Add(ctx context.Context, ref string, request api.ScheduleReq
 	if err := s.store.AddSchedule(ctx, added); err != nil {
 		return api.Schedule{}, err
 	}
+	s.lookAgain()
+	added.Env = nil
+	return added, nil
+}
+
+func (s *Scheduler) lookAgain() {
 	select {
 	case s.changed <- struct{}{}:
 	default: // it has been told already
 	}
-	added.Env = nil
-	return added, nil
 }
 
 func check(request api.ScheduleRequest) error {

@@ -30,6 +30,9 @@ func teamKey(team, name string) string {
 	return fmt.Sprintf("%s%x", teamPrefix, sha256.Sum256([]byte(team+"/"+name)))
 }
 
+// CheckTeamValue refuses what SetForTeam would.
+func CheckTeamValue(value string) error { return checkValue(value) }
+
 // SetForTeam stores a team's secret, or gives it a new value.
 func (s *Store) SetForTeam(team, name, value string) error {
 	if err := checkValue(value); err != nil {

@@ -3,6 +3,7 @@
 package server
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/api"
@@ -29,6 +30,7 @@ type Daemon interface {
 	Metrics() http.Handler
 	ServerStatus() api.ServerStatus
 	Builder() *build.Builder
+	Members(ctx context.Context) ([]api.Member, error)
 }
 
 // Server serves the native API to callers that may do everything.
@@ -64,6 +66,7 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 		s.networkRoutes(),
 		s.secretRoutes(),
 		s.teamRoutes(),
+		s.memberRoutes(),
 		s.usageRoutes(),
 		s.operationRoutes(),
 	} {

@@ -62,7 +62,9 @@ func (s *Server) createKey(w http.ResponseWriter, r *http.Request) error {
 	}
 	var key api.Key
 	var err error
-	if request.Operator {
+	if request.Operator && s.sandboxes.Clustered {
+		err = api.Errorf(api.Unsupported, "a cluster has no operator's keys").WithHint("Run the command line in a replica, as with `kubectl exec`.")
+	} else if request.Operator {
 		key, err = s.daemon.Operators().Create(request)
 	} else {
 		key, err = s.daemon.Teams().CreateKey(r.Context(), request)

@@ -2,6 +2,7 @@ package team
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -74,30 +75,45 @@ func (s *reservations) add(t api.Team, want *api.Resources, held func() api.Reso
 	if s.pending == nil {
 		s.pending, s.settled = map[*api.Resources]struct{}{}, make(chan struct{})
 	}
+	var pending []api.Resources
+	for other := range s.pending {
+		pending = append(pending, *other)
+	}
+	inDoubt, err := Admit(t, *want, sync.OnceValue(held), pending)
+	if inDoubt {
+		return s.settled, nil
+	}
+	if err == nil {
+		s.pending[want] = struct{}{}
+	}
+	return nil, err
+}
+
+// Limited reports whether a team has a quota on anything in want.
+func Limited(t api.Team, want api.Resources) bool {
+	return slices.ContainsFunc(measures, func(m measure) bool { return m.of(t.Quota) != 0 && m.of(want) != 0 })
+}
+
+// Admit fails if want does not fit beside what a team has. It reports whether the answer depends on what is pending.
+func Admit(t api.Team, want api.Resources, have func() api.Resources, pending []api.Resources) (inDoubt bool, _ error) {
 	const rounding = 1e-9 // 0.1 + 0.2 CPUs fit in 0.3
-	have := sync.OnceValue(held)
 	for _, m := range measures {
-		quota, wanted := m.of(t.Quota), m.of(*want)
+		quota, wanted := m.of(t.Quota), m.of(want)
 		if quota == 0 || wanted == 0 {
 			continue
 		}
 		total := m.of(have()) + wanted
 		if total > quota+rounding {
-			return nil, api.Errorf(api.Exhausted, "team %s has a quota of %s %s: it holds %s, and this needs %s more",
+			return false, api.Errorf(api.Exhausted, "team %s has a quota of %s %s: it holds %s, and this needs %s more",
 				t.Name, number(quota), m.unit, number(m.of(have())), number(wanted)).
 				WithHint("Remove something, or have the operator run `paddock team set %s --%s ...`.", t.Name, m.flag)
 		}
-		for other := range s.pending {
-			total += m.of(*other)
+		for _, other := range pending {
+			total += m.of(other)
 		}
-		if total > quota+rounding {
-			retry = s.settled
-		}
+		inDoubt = inDoubt || total > quota+rounding
 	}
-	if retry == nil {
-		s.pending[want] = struct{}{}
-	}
-	return retry, nil
+	return inDoubt, nil
 }
 
 func (s *reservations) remove(want *api.Resources) {

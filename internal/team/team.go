@@ -65,18 +65,30 @@ type team struct {
 // Open loads the teams and keys. The file at seedPath is made by the first call of EnvKey.
 func Open(ctx context.Context, db *store.Store, seedPath string) (*Registry, error) {
 	r := &Registry{store: db, seedPath: seedPath, teams: map[string]*team{}, keys: map[string]*key{}}
-	teams, err := db.Teams(ctx)
+	return r, r.Reload(ctx)
+}
+
+// Reload takes up what other members of a cluster have changed.
+func (r *Registry) Reload(ctx context.Context) error {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	keys, err := r.store.Keys(ctx) // first, so that each key's team is among those read
 	if err != nil {
-		return nil, err
+		return err
+	}
+	teams, err := r.store.Teams(ctx)
+	if err != nil {
+		return err
 	}
 	for _, t := range teams {
-		r.rememberTeam(t)
+		if known, _ := r.Team(t.Name); known != t {
+			r.rememberTeam(t)
+		}
 	}
-	keys, err := db.Keys(ctx)
 	for _, row := range keys {
 		r.rememberKey(row)
 	}
-	return r, err
+	return nil
 }
 
 func (r *Registry) rememberTeam(described api.Team) {

@@ -226,6 +226,9 @@ func (s *outStream) open(first, ping object) error {
 func (s *outStream) end(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.ended {
+		return // it was handed over
+	}
 	if s.ended = true; s.keepalive != nil {
 		s.keepalive.Stop()
 	}

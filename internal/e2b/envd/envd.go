@@ -167,6 +167,8 @@ func (c *call) explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case c.isMoving():
+		return ErrMoving
 	case c.open.Err() != nil && c.ctx.Err() != nil:
 		return api.Errorf(api.Unavailable, "the server is stopping; the sandbox's processes go on")
 	case c.ctx.Err() != nil:

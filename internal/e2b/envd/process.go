@@ -100,6 +100,9 @@ func (c *call) start(request startRequest, out *outStream) error {
 
 func (c *call) connect(request aboutProcess, out *outStream) error {
 	listener, err := ask(c, func(agent *guestclient.Client) (*guestclient.Listener, error) {
+		if at, resumed := c.resumePoint(); resumed {
+			return agent.Listen(c.ctx, at)
+		}
 		return agent.Listen(c.ctx, wire.Listen{Selector: request.selector()})
 	})
 	if err != nil {
@@ -111,20 +114,30 @@ func (c *call) connect(request aboutProcess, out *outStream) error {
 func event(kind string, body object) object { return object{"event": object{kind: body}} }
 
 // follow sends a process's events until its end, across broken connections.
-func (c *call) follow(listener *guestclient.Listener, out *outStream) error {
-	if err := out.open(event("start", object{"pid": uint32(listener.PID)}), event("keepalive", object{})); err != nil {
+func (c *call) follow(listener *guestclient.Listener, out *outStream) (err error) {
+	first, ping := event("start", object{"pid": uint32(listener.PID)}), event("keepalive", object{})
+	if _, resumed := c.resumePoint(); resumed {
+		first = ping
+	}
+	if err := out.open(first, ping); err != nil {
 		listener.Close()
 		return err
 	}
+	var resume wire.Listen
+	defer func() {
+		if err != nil && c.isMoving() {
+			out.handOver(resume)
+		}
+	}()
 	for {
 		err := c.relay(listener, out)
+		resume = wire.Listen{Selector: wire.Selector{ID: listener.ID}, Offset: listener.Offset}
 		if !api.IsKind(err, api.Unavailable) {
 			return err
 		}
 		if err := c.rest(); err != nil {
 			return err
 		}
-		resume := wire.Listen{Selector: wire.Selector{ID: listener.ID}, Offset: listener.Offset}
 		listener, err = askAgain(c, func(agent *guestclient.Client) (*guestclient.Listener, error) { return agent.Listen(c.ctx, resume) })
 		if err != nil {
 			return err

@@ -1,0 +1,31 @@
+package cluster
+
+import "regexp"
+
+// A replica passes a request on as it came, with these headers added. It removes them from what callers send.
+const (
+	HeaderPrefix = "Paddock-Cluster-"
+	// HeaderSandbox names the sandbox that the node must own. In the answer to a question, it names the one found.
+	HeaderSandbox = HeaderPrefix + "Sandbox"
+	// HeaderPurpose is one of the purposes below, or absent.
+	HeaderPurpose = HeaderPrefix + "Purpose"
+	// HeaderRemote and HeaderScheme say how the caller reached the replica.
+	HeaderRemote = HeaderPrefix + "Remote"
+	HeaderScheme = HeaderPrefix + "Scheme"
+	// HeaderElsewhere marks a reply that means: nothing was done, so ask another node.
+	HeaderElsewhere = HeaderPrefix + "Elsewhere"
+)
+
+// The purposes of a request.
+const (
+	PurposeCreate   = "create"   // which a draining node declines
+	PurposeOperator = "operator" // the native API
+	PurposeInside   = "inside"   // commands, files and ports, which need nothing of the database
+	PurposeOwns     = "owns"     // only asks whether the node would serve the sandbox
+	PurposeSigner   = "signer"   // only asks which sandbox has signed the URL
+)
+
+var idPattern = regexp.MustCompile(`^[a-z0-9]{1,64}$`)
+
+// IsID reports whether text could be a sandbox's id, and so is worth a query.
+func IsID(text string) bool { return idPattern.MatchString(text) }

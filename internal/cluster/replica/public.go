@@ -1,0 +1,162 @@
+//go:build linux
+
+package replica
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/cluster"
+	"github.com/paddock-sandbox/paddock/internal/e2b"
+	"github.com/paddock-sandbox/paddock/internal/edge"
+	"github.com/paddock-sandbox/paddock/internal/team"
+)
+
+const maxCreateBytes = 4 << 20
+
+// Mount puts on a replica's port all that a cluster serves of what `paddock serve` does, and returns its handler.
+func (r *Replica) Mount(front *edge.Server) http.Handler {
+	front.Relay = http.HandlerFunc(r.serveInside)
+	for _, pattern := range e2b.Routes() {
+		switch method, path, _ := strings.Cut(pattern, " "); {
+		case strings.HasPrefix(path, "/uploads/"):
+			front.HandleKeyless(pattern, r.atHome(func(request *http.Request) string { return request.PathValue("team") }))
+		case strings.HasPrefix(path, "/volumecontent/"):
+			// There are no volumes.
+		case strings.Contains(path, "{sandbox}"):
+			front.Handle(pattern, http.HandlerFunc(r.serveSandbox))
+		case strings.HasSuffix(path, "/sandboxes") && method == http.MethodPost:
+			front.Handle(pattern, http.HandlerFunc(r.serveCreate))
+		case strings.Contains(path, "/templates"): // a build's files and its log are on one node
+			front.Handle(pattern, r.atHome(teamOf))
+		default:
+			front.Handle(pattern, http.HandlerFunc(r.serveAnywhere))
+		}
+	}
+	front.HandleKeyless("/files", http.HandlerFunc(r.serveSigned))
+	front.Handle("/", http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		edge.Fail(w, api.Errorf(api.NotFound, "a cluster has no route %s %s", request.Method, request.URL.EscapedPath()).
+			WithHint("docs/kubernetes.md lists what needs one host."))
+	}))
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		// A key that was made or revoked through another replica counts at once.
+		if request.Header.Get("X-Api-Key") != "" || strings.HasPrefix(strings.ToLower(request.Header.Get("Authorization")), "bearer e2b_") {
+			_ = r.CatchUp(request.Context())
+		}
+		front.ServeHTTP(w, request)
+	})
+}
+
+func teamOf(request *http.Request) string { return team.From(request.Context()).Name }
+
+func failAPI(w http.ResponseWriter) func(error) {
+	return func(err error) {
+		if api.IsKind(err, api.Unavailable) {
+			w.Header().Set("Retry-After", "1")
+		}
+		edge.Fail(w, err)
+	}
+}
+
+func (r *Replica) serveAnywhere(w http.ResponseWriter, request *http.Request) {
+	(&trip{Replica: r, choose: (*cluster.View).Any}).forward(w, request, failAPI(w))
+}
+
+func homeOf(key string) func(*cluster.View) *api.Member {
+	return func(v *cluster.View) *api.Member { return v.Home(key) }
+}
+
+func (r *Replica) atHome(key func(*http.Request) string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		(&trip{Replica: r, choose: homeOf(key(request))}).forward(w, request, failAPI(w))
+	})
+}
+
+// templateKeys lists what a request's template may be, in the order in which a node looks.
+func templateKeys(team, ref string) []string {
+	name, _, _ := strings.Cut(strings.TrimPrefix(ref, team+"/"), ":")
+	return []string{cluster.TemplateKey(team, strings.ToLower(name)), cluster.TemplateKey("", strings.TrimSuffix(ref, ":default"))}
+}
+
+func (r *Replica) serveCreate(w http.ResponseWriter, request *http.Request) {
+	t := &trip{Replica: r, purpose: cluster.PurposeCreate}
+	if err := t.hold(request, maxCreateBytes); err != nil {
+		edge.Fail(w, err)
+		return
+	}
+	var asked struct{ TemplateID string }
+	_ = json.Unmarshal(t.body, &asked) // the node says what is wrong with it
+	keys := templateKeys(teamOf(request), cmp.Or(asked.TemplateID, api.BaseImage))
+	t.choose = func(v *cluster.View) *api.Member { return v.Place(keys...) }
+	if key := request.Header.Get("Idempotency-Key"); key != "" {
+		t.choose = homeOf(key) // only a node can tell that it has seen the key
+	}
+	t.forward(w, request, failAPI(w))
+}
+
+func (r *Replica) serveSandbox(w http.ResponseWriter, request *http.Request) {
+	t := &trip{Replica: r, sandbox: request.PathValue("sandbox"), team: teamOf(request)}
+	t.forward(w, request, r.orKillLost(w, request, t.sandbox, failAPI(w)))
+}
+
+// orKillLost lets the removal of a lost sandbox succeed.
+func (r *Replica) orKillLost(w http.ResponseWriter, request *http.Request, id string, fail func(error)) func(error) {
+	return func(err error) {
+		if errors.Is(err, errLost) && request.Method == http.MethodDelete && strings.HasSuffix(request.URL.Path, "/sandboxes/"+id) {
+			var killed bool
+			killed, err = cluster.Get(request.Context(), r.Member, func(ctx context.Context) (bool, error) { return r.Store.KillLost(ctx, id) })
+			if killed && err == nil {
+				w.WriteHeader(http.StatusNoContent)
+				return
+			}
+			err = cmp.Or[error](err, api.Errorf(api.Unavailable, "the sandbox's node has just returned").WithHint("Try again."))
+		}
+		fail(err)
+	}
+}
+
+func (r *Replica) serveInside(w http.ResponseWriter, request *http.Request) {
+	r.toInside(w, request, edge.TargetOf(request.Context()).SandboxID)
+}
+
+// serveSigned serves a signed URL, which names no sandbox.
+func (r *Replica) serveSigned(w http.ResponseWriter, request *http.Request) {
+	if request.Method != http.MethodOptions && request.URL.Query().Has("signature") {
+		if id, _ := r.search(request.Context(), signerQuestion(request)); id != "" {
+			r.toInside(w, request, id)
+			return
+		}
+	}
+	r.serveAnywhere(w, request) // which answers a browser's question, or refuses
+}
+
+// toInside words failures as a node would: the SDKs know a dead sandbox by 502 and "not found".
+func (r *Replica) toInside(w http.ResponseWriter, request *http.Request, id string) {
+	(&trip{Replica: r, purpose: cluster.PurposeInside, sandbox: id}).forward(w, request, func(err error) {
+		status, message := api.AsError(err).Kind.HTTPStatus(), err.Error()
+		if status == http.StatusNotFound {
+			if status = http.StatusBadGateway; !errors.Is(err, errLost) {
+				message = e2b.ErrGone.Message
+			} else {
+				message = "The sandbox was not found: " + message[strings.Index(message, errLost.Error()):]
+			}
+		}
+		body := map[string]any{"code": status, "message": message, "sandboxId": id, "port": edge.TargetOf(request.Context()).Port}
+		if request.Header.Get("Connect-Protocol-Version") != "" {
+			body["code"] = "unavailable"
+		}
+		writeJSON(w, status, body)
+	})
+}
+
+func writeJSON(w http.ResponseWriter, status int, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value) // a caller that has gone needs no reply
+}
