@@ -338,3 +338,27 @@ func TestUnionHoldsFewDescriptors(t *testing.T) {
 	}
 	must(t, w.write("moved/0/file", []byte("y"), 0))
 }
+
+func TestACopyKeepsItsHoles(t *testing.T) {
+	const size = 32 << 20
+	top, base := t.TempDir(), t.TempDir()
+	want := make([]byte, size)
+	file, err := os.Create(filepath.Join(base, "sparse"))
+	must(t, err)
+	for _, offset := range []int64{5000, size / 2} {
+		_, err := file.WriteAt(want[offset:][:copy(want[offset:], "data")], offset)
+		must(t, err)
+	}
+	must(t, errors.Join(file.Truncate(size), file.Close()))
+	root, _ := openUnion(t, top, base, 2*size)
+	node, _, err := root.Lookup("sparse")
+	must(t, err)
+	defer node.Release()
+	_, err = node.WriteAt(want[:copy(want, "new")], 0)
+	must(t, err)
+	var st unix.Stat_t
+	got, err := os.ReadFile(filepath.Join(top, "sparse"))
+	if must(t, errors.Join(err, unix.Stat(filepath.Join(top, "sparse"), &st))); !slices.Equal(got, want) || st.Blocks*512 > size/8 {
+		t.Errorf("the copy has %d bytes in %d blocks, and is equal: %v", len(got), st.Blocks, slices.Equal(got, want))
+	}
+}
