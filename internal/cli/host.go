@@ -161,8 +161,8 @@ func (a *app) openClient(cmd *cobra.Command) (err error) {
 		a.client, err = client.New()
 		return err
 	}
-	if a.client, a.hostName, err = connect(a.hostFlag); err == nil && top.Name() == "doctor" && a.client.IsRemote() {
-		return api.Errorf(api.Unsupported, "doctor examines the machine that it runs on").WithHint("Run it on %s itself, or add --host local.", a.hostName)
+	if a.client, a.hostName, err = connect(a.hostFlag); err == nil && (top.Name() == "doctor" || top.Name() == "microvm") && a.client.IsRemote() {
+		return api.Errorf(api.Unsupported, "%s is for the machine that it runs on", top.Name()).WithHint("Run it on %s itself, or add --host local.", a.hostName)
 	}
 	return err
 }

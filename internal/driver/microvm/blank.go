@@ -6,10 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,8 +20,12 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/driver/microvm/monitor"
 )
 
-// keptBlanks is how many sizes of machine start without a boot.
-const keptBlanks = 6
+const (
+	// keptBlanks is how many sizes of machine start without a boot.
+	keptBlanks = 8
+	// keepForeign is how long the files of another build, or of an earlier boot of the host, stay unused.
+	keepForeign = time.Hour
+)
 
 // blank returns the memory file of a machine that has booted and is no sandbox's yet.
 // It has run no code but Paddock's and the kernel's.
@@ -27,24 +33,32 @@ func (p platform) blank(ctx context.Context, machine monitor.Machine) (string, e
 	name := fmt.Sprintf("%s-%s-%dM-%d.blank", p.key, accelerator(machine.Emulated), machine.MemoryBytes>>20, machine.CPUs)
 	path := filepath.Join(Cache(p.Dir), name)
 	err := once(ctx, path, func(to *os.File) error {
-		defer dropOldBlanks(Cache(p.Dir))
+		defer p.tidyCache()
 		return p.boot(ctx, machine, to)
 	})
 	_ = os.Chtimes(path, time.Now(), time.Now()) // it decides only which is dropped first
 	return path, err
 }
 
-func dropOldBlanks(cache string) {
-	paths, _ := filepath.Glob(filepath.Join(cache, "*.blank"))
-	used := map[string]time.Time{}
-	for _, path := range paths {
-		if info, err := os.Stat(path); err == nil {
-			used[path] = info.ModTime()
+// tidyCache runs under the folder's lock. Machines that run from a blank keep it open.
+func (p platform) tidyCache() {
+	entries, _ := os.ReadDir(Cache(p.Dir))
+	var files []fs.FileInfo
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			files = append(files, info)
 		}
 	}
-	slices.SortFunc(paths, func(a, b string) int { return used[b].Compare(used[a]) })
-	for _, path := range paths[min(len(paths), keptBlanks-1):] {
-		_ = os.Remove(path) // machines that run from it keep it open
+	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	blanks := 1 // the new one has no name yet
+	for _, file := range files {
+		isBlank := filepath.Ext(file.Name()) == ".blank"
+		if isBlank {
+			blanks++
+		}
+		if isBlank && blanks > keptBlanks || !strings.HasPrefix(file.Name(), p.key) && time.Since(file.ModTime()) > keepForeign {
+			_ = os.RemoveAll(filepath.Join(Cache(p.Dir), file.Name()))
+		}
 	}
 }
 

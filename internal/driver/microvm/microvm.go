@@ -45,15 +45,17 @@ func Kernels(dir string) string { return filepath.Join(dir, "kernels") }
 // Cache has blank machines and the verdicts of probes, which are made again when missing.
 func Cache(dir string) string { return filepath.Join(dir, "cache") }
 
-// Prepare is kernel.Prepare in the driver's folder, and returns the kernel's name. The next probe boots afresh.
+// Prepare is kernel.Prepare in the driver's folder, and returns the kernel's name. Probes and blank machines then boot afresh.
 func Prepare(ctx context.Context, dir, deb string) (string, error) {
 	k, err := kernel.Prepare(ctx, Kernels(dir), deb)
 	if err != nil {
 		return "", err
 	}
-	verdicts, _ := filepath.Glob(filepath.Join(Cache(dir), "*.verdict"))
-	for _, path := range verdicts {
-		err = errors.Join(err, os.Remove(path))
+	for _, pattern := range []string{"*.verdict", "*.blank"} {
+		paths, _ := filepath.Glob(filepath.Join(Cache(dir), pattern))
+		for _, path := range paths {
+			err = errors.Join(err, os.Remove(path))
+		}
 	}
 	return k.Name, err
 }

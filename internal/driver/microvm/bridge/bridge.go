@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -45,6 +46,7 @@ type bridge struct {
 
 // Run serves until the monitor has gone.
 func Run() error {
+	debug.SetGCPercent(30) // the table lives under the sandbox's memory limit
 	config, trees, err := diskserver.Open()
 	if err != nil {
 		return err
@@ -92,8 +94,12 @@ func (b *bridge) step() error {
 	if _, err := unix.Ppoll(fds, nil, nil); err != nil && !errors.Is(err, unix.EINTR) {
 		return err
 	}
-	if fds[0].Revents&unix.POLLIN != 0 {
-		b.Unhandled = append(b.Unhandled, b.receive(contract.FilesFD)...)
+	if fds[0].Revents&^unix.POLLOUT != 0 {
+		data := b.receive(contract.FilesFD)
+		if len(data) == 0 || fds[0].Revents&unix.POLLIN == 0 {
+			return errors.New("its monitor shut the file channel")
+		}
+		b.Unhandled = append(b.Unhandled, data...)
 	}
 	if fds[1].Revents != 0 {
 		diskserver.AnswerOne(b.answer)

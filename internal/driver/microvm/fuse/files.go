@@ -133,6 +133,7 @@ func (*Server) opened(in *inode, out *reply) {
 func (s *Server) release(in *inode, _ *request, _ *reply) error {
 	if in.Opens = max(in.Opens-1, 0); in.Opens == 0 {
 		s.dropFD(in)
+		s.recent = append(s.recent, in)
 	}
 	return nil
 }

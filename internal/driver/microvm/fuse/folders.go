@@ -11,7 +11,7 @@ import (
 )
 
 // maxListed bounds open folders and their entries together.
-const maxListed = 1 << 22
+const maxListed = 1 << 21
 
 func (s *Server) opendir(dir *inode, _ *request, out *reply) error {
 	if s.listed+len(s.listings) >= maxListed {

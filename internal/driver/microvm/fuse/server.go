@@ -29,8 +29,9 @@ type Server struct {
 	linked   map[linkKey]*inode
 	listings map[uint64][]disk.Entry // by the handle of an open folder
 	lastID   uint64
-	// listed, lent and live count entries of listings, descriptors, and nodes of live trees.
-	listed, lent, live int
+	recent   []*inode // those that have had a node since the last trim
+	// listed and lent count the entries of listings, and descriptors.
+	listed, lent int
 }
 
 // New returns a server for a kernel that has yet to mount.

@@ -13,8 +13,8 @@ import (
 
 const (
 	maxInodes = 1 << 21
-	// maxLive and maxLent bound descriptors that are kept for speed.
-	maxLive, maxLent = 2048, 4096
+	// maxRecent and maxLent bound the nodes and descriptors that are kept for speed.
+	maxRecent, maxLent = 2048, 4096
 	// diskCacheSeconds is how late the guest may see a change to the host's own programs.
 	diskCacheSeconds = 60
 )
@@ -91,7 +91,7 @@ func (s *Server) add(tree int, stat disk.Stat) *inode {
 // name records that dir has in by this name, in place of any other.
 func (s *Server) name(in, dir *inode, as string) {
 	if len(in.Names) == 0 {
-		s.dropNode(in)
+		in.dropNode()
 	}
 	other := dir.children[as]
 	if dir.children == nil {
@@ -116,7 +116,7 @@ func (s *Server) unname(dir *inode, as string) {
 func (s *Server) loseName(in *inode, lost name) {
 	i := slices.Index(in.Names, lost)
 	if in.Names = slices.Delete(in.Names, i, i+1); i == 0 && len(in.Names) > 0 {
-		s.dropNode(in)
+		in.dropNode()
 	}
 	s.collect(in)
 }
@@ -135,10 +135,8 @@ func (s *Server) collect(in *inode) {
 		return
 	}
 	delete(s.inodes, in.ID)
-	if key := (linkKey{in.Tree, in.TreeIno}); s.linked[key] == in {
-		delete(s.linked, key)
-	}
-	s.dropNode(in)
+	s.forgetLinked(in)
+	in.dropNode()
 	s.dropFD(in)
 	for _, n := range in.Names {
 		dir := s.inodes[n.Parent]
@@ -148,11 +146,16 @@ func (s *Server) collect(in *inode) {
 }
 
 func (s *Server) holdNode(in *inode, node disk.Node, stat disk.Stat) {
-	if in.node, in.TreeIno = node, stat.Ino; in.isLive() {
-		s.live++
-	}
+	s.forgetLinked(in)
+	in.node, in.TreeIno, s.recent = node, stat.Ino, append(s.recent, in)
 	if stat.IsRegular() && stat.Links > 1 {
 		s.noteLinked(in)
+	}
+}
+
+func (s *Server) forgetLinked(in *inode) {
+	if key := (linkKey{in.Tree, in.TreeIno}); s.linked[key] == in {
+		delete(s.linked, key)
 	}
 }
 
@@ -160,13 +163,10 @@ func (s *Server) noteLinked(in *inode) {
 	in.Linked, s.linked[linkKey{in.Tree, in.TreeIno}] = true, in
 }
 
-func (s *Server) dropNode(in *inode) {
-	if in.node == nil {
-		return
-	}
-	in.node.Release()
-	if in.node = nil; in.isLive() {
-		s.live--
+func (in *inode) dropNode() {
+	if in.node != nil {
+		in.node.Release()
+		in.node = nil
 	}
 }
 
@@ -178,17 +178,17 @@ func (s *Server) dropFD(in *inode) {
 	}
 }
 
-// trim lets go of idle nodes of live trees, since each holds a descriptor.
+// trim lets go of nodes that can be found again, since each costs memory and may hold a descriptor.
 func (s *Server) trim() {
-	if s.live < maxLive {
+	if len(s.recent) < maxRecent {
 		return
 	}
-	for _, in := range s.inodes {
-		if in.isLive() && in.Opens == 0 && len(in.Names) > 0 && !in.isTreeRoot() {
-			s.dropNode(in)
+	for _, in := range s.recent {
+		if in.Opens == 0 && len(in.Names) > 0 && !in.isTreeRoot() {
+			in.dropNode()
 		}
 	}
-	s.live = 0 // those that are left must not bring it back at once
+	s.recent = nil
 }
 
 // is reports whether stat, found under one of the inode's names, is still of the same file.
@@ -255,7 +255,7 @@ func (s *Server) enter(dir *inode, as string, node disk.Node, stat disk.Stat) (*
 		// The host has taken its first name away.
 		i := slices.Index(in.Names, name{dir.ID, as})
 		in.Names[0], in.Names[i] = in.Names[i], in.Names[0]
-		s.dropNode(in)
+		in.dropNode()
 	}
 	if in.node == nil {
 		s.holdNode(in, node, stat)
