@@ -85,7 +85,7 @@ func (e *Env) jailFaults(proc string) (faults []string) {
 func TestAMicroVMIsJailedAndItsCopiesShareMemory(t *testing.T) {
 	e := New(t)
 	e.UseTier(api.MicroVMTier)
-	parent := e.Create("--memory", "288M", "--idle", "none")
+	parent := e.Create("--memory", "256M", "--idle", "none")
 	in := func(id, script string) Result { return e.Run("exec", id, "--", "bash", "-c", script) }
 
 	monitor := e.monitorOf(parent)
@@ -106,7 +106,7 @@ func TestAMicroVMIsJailedAndItsCopiesShareMemory(t *testing.T) {
 	}
 
 	// The writer is in the midst of a file operation at every save.
-	const heldMiB = 128
+	const heldMiB = 120
 	in(parent, fmt.Sprintf(`yes | dd of=/dev/shm/held bs=1M count=%d iflag=fullblock status=none
 		setsid bash -c 'for ((i = 1; ; i++)); do echo $i; [ ! -e /dev/shm/stop ] || break; done >>/tmp/count; rm /dev/shm/stop' >/dev/null 2>&1 &
 		until [ -s /tmp/count ]; do sleep .1; done`, heldMiB)).WantStatus(0)

@@ -68,7 +68,7 @@ func Cost(guest Guest) (int64, error) {
 }
 
 // Overhead is the part of Cost that is not the guest's own memory.
-func Overhead(guest Guest) int64 { return kernelMemory(guest) + guestOverhead }
+func Overhead(guest Guest) int64 { return KernelMemory(guest) + guestOverhead }
 
 // Size words a number of bytes.
 func Size(bytes int64) string { return size(bytes) }

@@ -82,11 +82,12 @@ func (g *Group) measure(guest Guest) (used, kernel int64, err error) {
 	if err != nil || g.has(cgroup.Memory) {
 		return used, 0, err
 	}
-	return used, kernelMemory(guest), nil
+	return used, KernelMemory(guest), nil
 }
 
-// kernelMemory lets a guest whose pages are its process's private ones say what is left beside them.
-func kernelMemory(guest Guest) int64 {
+// KernelMemory is what a guest's kernel holds beside MemoryUsed. A guest whose own pages are
+// its process's private ones says so itself, and whatever wraps a guest must pass that on.
+func KernelMemory(guest Guest) int64 {
 	if machine, ok := guest.(interface{ KernelMemory() int64 }); ok {
 		return machine.KernelMemory()
 	}

@@ -88,6 +88,8 @@ func (g *gauge) MemoryUsed() (int64, error) {
 	return used, err
 }
 
+func (g *gauge) KernelMemory() int64 { return limit.KernelMemory(g.Guest) }
+
 // see needs mu.
 func (g *gauge) see(used int64) {
 	now := time.Now()
