@@ -61,6 +61,8 @@ test-deps:
 	@scripts/install-agents.sh
 	@scripts/conda-tool.sh weed seaweedfs >/dev/null
 	@scripts/conda-tool.sh sshd openssh >/dev/null
+	@scripts/conda-tool.sh actionlint actionlint >/dev/null
+	@scripts/need.sh jq
 	@scripts/need.sh node:nodejs npm javac:default-jdk-headless ssh:openssh-client chromium psql:postgresql /usr/lib/postgresql:postgresql openssl nsenter:util-linux \
 		/usr/lib/python3/dist-packages/requests:python3-requests /usr/lib/python3/dist-packages/pip:python3-pip /usr/lib/python3/dist-packages/websockets:python3-websockets
 

@@ -52,7 +52,7 @@ func (a *app) createFor(ctx context.Context, agent *profile.Profile, given confi
 		return nil, err
 	}
 	if err := a.furnish(ctx, plan, sandbox); err != nil {
-		_ = a.client.Remove(ctx, sandbox.ID, true) // the first failure is the one to report
+		_ = a.client.Remove(context.WithoutCancel(ctx), sandbox.ID, true) // the first failure is the one to report
 		return nil, fmt.Errorf("copying %s's settings in: %w", agent.Name, err)
 	}
 	a.sayGranted(plan)

@@ -48,6 +48,10 @@ type app struct {
 	// accepted is set once the command line has been understood.
 	accepted   bool
 	lastNotice atomic.Value
+	// vet, if set, may change or refuse each finished request for a sandbox.
+	vet func(context.Context, *api.CreateRequest, *workspaceOptions) error
+	// failedSetup is the id of a sandbox that went with its set-up, and whose network log remains.
+	failedSetup string
 }
 
 // Main runs the command line and returns its exit status.

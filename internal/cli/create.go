@@ -83,6 +83,11 @@ func chooseWorkspace(settings, given config.Settings, folder string) (*workspace
 // createSandbox copies the workspace in and starts the sandbox. If it fails or
 // is interrupted, there is no sandbox.
 func (a *app) createSandbox(ctx context.Context, request api.CreateRequest, workspace *workspaceOptions) (*api.Sandbox, error) {
+	if a.vet != nil {
+		if err := a.vet(ctx, &request, workspace); err != nil {
+			return nil, err
+		}
+	}
 	interruptible, interrupted := catchInterrupt(ctx)
 	sandbox, err := a.prepareAndCreate(interruptible, request, workspace)
 	if err == nil {
@@ -93,7 +98,7 @@ func (a *app) createSandbox(ctx context.Context, request api.CreateRequest, work
 		return sandbox, err
 	}
 	if sandbox != nil {
-		if err := a.client.Remove(ctx, sandbox.ID, true); err != nil {
+		if err := a.client.Remove(context.WithoutCancel(ctx), sandbox.ID, true); err != nil {
 			a.report(err)
 		}
 	}

@@ -27,6 +27,8 @@ type runFlags struct {
 	sandboxFlags
 	command               commandOptions
 	remove, reuse, detach bool
+	output                string
+	untrusted             bool
 }
 
 // job is one use of `paddock run`.
@@ -62,7 +64,11 @@ Defaults for the flags can go in paddock.toml: see "paddock config".`,
 			if err := flags.check(argv); err != nil {
 				return badUsage{err}
 			}
-			return (&job{app: a, runFlags: &flags}).run(cmd.Context(), argv)
+			j := &job{app: a, runFlags: &flags}
+			if cmd.Flags().Changed("output") {
+				return j.runThrowaway(cmd.Context(), argv)
+			}
+			return j.run(cmd.Context(), argv)
 		},
 	}
 	flags.register(cmd, true)
@@ -71,6 +77,8 @@ Defaults for the flags can go in paddock.toml: see "paddock config".`,
 	set.BoolVar(&flags.remove, "rm", false, "remove the sandbox afterwards, even if files changed")
 	set.BoolVarP(&flags.reuse, "continue", "c", false, "use this folder's latest sandbox, with your newer edits synced in")
 	set.BoolVarP(&flags.detach, "detach", "d", false, "leave the command running, and print the sandbox's id")
+	set.StringVar(&flags.output, "output", "", "ask nothing, write changes.patch, egress.jsonl and result.json to `DIR`, and keep no sandbox")
+	set.BoolVar(&flags.untrusted, "untrusted", false, "for a stranger's input: ignore paddock.toml, and refuse readable secrets and ways to publish")
 	flags.command.registerTerminal(set)
 	return cmd
 }
@@ -86,6 +94,12 @@ func (f *runFlags) check(argv []string) error {
 		return invalid("--tty and --no-tty cannot be used together", "Leave both out, and Paddock chooses.")
 	case f.remove && f.detach:
 		return invalid("--rm and --detach cannot be used together", "Remove the sandbox later, with `paddock rm`.")
+	case f.output != "" && (f.reuse || f.detach):
+		return invalid("--output cannot be used with --continue or --detach", "It waits for the command, and removes the sandbox.")
+	case f.output != "" && f.given.Get(config.OnTimeout) == api.OnTimeoutPause:
+		return invalid("--output cannot be used with --on-timeout pause", "It removes the sandbox, so nothing could resume it.")
+	case f.untrusted && f.reuse:
+		return invalid("--untrusted and --continue cannot be used together", "An earlier sandbox may hold what --untrusted refuses. Start a new one.")
 	case f.reuse && f.name != "":
 		return invalid("--continue and --name cannot be used together", "To run a command in a sandbox by name: paddock exec "+f.name+" -- "+strings.Join(argv, " "))
 	}
@@ -97,7 +111,14 @@ func (f *runFlags) check(argv []string) error {
 	return nil
 }
 
-func (j *job) run(ctx context.Context, argv []string) error {
+// obtain reads the settings, and makes or finds the sandbox.
+func (j *job) obtain(ctx context.Context, argv []string) error {
+	if j.untrusted {
+		j.noProjectConfig = true
+		j.vet = func(ctx context.Context, request *api.CreateRequest, workspace *workspaceOptions) error {
+			return j.confine(ctx, argv, request, workspace)
+		}
+	}
 	settings, err := j.settings(&j.sandboxFlags)
 	if err != nil {
 		return err
@@ -107,14 +128,17 @@ func (j *job) run(ctx context.Context, argv []string) error {
 	if j.agent, err = chooseProfile(settings, argv); err != nil {
 		return err
 	}
-	obtain := j.newSandbox
 	if j.reuse {
-		obtain = j.continueSandbox
+		return j.continueSandbox(ctx, settings)
 	}
-	if err := obtain(ctx, settings); err != nil {
+	return j.newSandbox(ctx, settings)
+}
+
+func (j *job) run(ctx context.Context, argv []string) error {
+	err := j.obtain(ctx, argv)
+	if err != nil {
 		return err
 	}
-
 	argv = j.startAgent(argv)
 	var outcome runReport
 	if j.detach {

@@ -20,6 +20,7 @@ import (
 type sandboxFlags struct {
 	name            string
 	noProjectConfig bool
+	configFile      string
 	given           config.Settings
 }
 
@@ -39,6 +40,7 @@ func (f *sandboxFlags) register(cmd *cobra.Command, forRun bool) {
 		}
 	}
 	flags.BoolVar(&f.noProjectConfig, "no-project-config", false, "ignore the project's paddock.toml")
+	flags.StringVar(&f.configFile, "config", "", "trust the settings in `FILE`, in place of the project's paddock.toml")
 }
 
 // settingFlag is the flag of one key.
@@ -68,7 +70,7 @@ func (f *settingFlag) Type() string {
 // settings lays the flags over the configuration files.
 func (a *app) settings(flags *sandboxFlags) (config.Settings, error) {
 	folder := cmp.Or(flags.given.Get(config.Workspace), ".")
-	if flags.noProjectConfig {
+	if flags.noProjectConfig || flags.configFile != "" {
 		folder = ""
 	}
 	files, err := loadConfig(folder)
@@ -83,6 +85,11 @@ func (a *app) settings(flags *sandboxFlags) (config.Settings, error) {
 		}
 	}
 	settings, err := files.Settings()
+	if err == nil && flags.configFile != "" {
+		var trusted config.Settings
+		trusted, err = config.LoadTrusted(flags.configFile)
+		settings = settings.Merge(trusted)
+	}
 	return settings.Merge(flags.given), err
 }
 
