@@ -183,6 +183,8 @@ type DaemonStatus struct {
 	Bucket string `json:"bucket,omitempty"`
 	// Goroutines shows whether the daemon leaks.
 	Goroutines int `json:"goroutines"`
+	// CPUs is how many processors the sandboxes share.
+	CPUs int `json:"cpus"`
 
 	Memory MemoryStatus `json:"memory"`
 	Pool   PoolStatus   `json:"pool"`

@@ -31,7 +31,7 @@ const (
 
 // passesStatusOn names the commands that exit with the status of a command in
 // the sandbox, where 1 and 2 would be mistaken for that command's.
-var passesStatusOn = []string{"run", "exec", "shell", "attach"}
+var passesStatusOn = []string{"run", "exec", "shell", "attach", "batch"}
 
 // exitStatus is an error that ends the program with that status and no message.
 type exitStatus int
@@ -115,7 +115,7 @@ files only when you apply them.`,
 	_ = root.RegisterFlagCompletionFunc("host", completeHosts) // the flag exists
 	root.AddCommand(a.relayCommand())
 
-	addGroup(root, "Run", a.runSubcommand(), a.createSubcommand(), a.raceCommand())
+	addGroup(root, "Run", a.runSubcommand(), a.createSubcommand(), a.raceCommand(), a.batchCommand())
 	addGroup(root, "Review the changes", a.reviewCommands()...)
 	addGroup(root, "Work inside a sandbox", a.processCommands()...)
 	addGroup(root, "Manage sandboxes", append(a.sandboxCommands(), a.uiCommand())...)

@@ -20,7 +20,7 @@ var (
 	// MicroVMEmulation lets the microvm tier run without KVM, which is for testing alone.
 	MicroVMEmulation = &Key{Name: "microvm-emulation", parse: parseBool}
 
-	daemonKeys = append([]*Key{Registry, ImageLimit, BaseFrom, AllowPrivate, MemoryCap, MemoryWait, PoolMemory, PoolIdle, MicroVMEmulation}, ServeKeys...)
+	daemonKeys = append([]*Key{Registry, ImageLimit, ImageBudget, BaseFrom, AllowPrivate, MemoryCap, MemoryWait, PoolMemory, PoolIdle, MicroVMEmulation}, ServeKeys...)
 )
 
 // LoadDaemon reads the daemon's settings. A variable replaces what the file says.

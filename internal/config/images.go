@@ -19,6 +19,8 @@ var (
 	// Registry serves the names that have none of their own. "none" turns that off.
 	Registry   = &Key{Name: "registry", parse: parseWord}
 	ImageLimit = &Key{Name: "image-limit", parse: parseSize, fallback: "32G"}
+	// ImageBudget is the disk that pulled images may take before unused ones go. Zero keeps all.
+	ImageBudget = &Key{Name: "image-budget", parse: parseSizeOrZero, fallback: "50G"}
 	// BaseFrom is "apt", a Debian image's name, or "auto": apt on a Debian machine.
 	BaseFrom = &Key{Name: "base-from", parse: parseWord, fallback: "auto"}
 )

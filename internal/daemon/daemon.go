@@ -65,7 +65,7 @@ func (d *daemon) Status() api.DaemonStatus {
 	return api.DaemonStatus{
 		PID: os.Getpid(), Version: version.Version, StartedAt: d.startedAt,
 		DataDir: d.dirs.Data, Socket: d.dirs.Socket(), Sandboxes: len(d.sandboxes.List()),
-		Memory: d.sandboxes.MemoryStatus(), Pool: d.sandboxes.PoolStatus(), Goroutines: runtime.NumGoroutine(),
+		Memory: d.sandboxes.MemoryStatus(), Pool: d.sandboxes.PoolStatus(), Goroutines: runtime.NumGoroutine(), CPUs: runtime.NumCPU(),
 		Bucket: d.sandboxes.Settings.Get(config.Bucket),
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/cgroup"
 )
 
@@ -62,7 +63,7 @@ func (g *Group) WatchMemory(ctx context.Context, guest Guest,
 		action, wait := dog.observe(time.Now(), used, kernel)
 		switch action {
 		case endSandbox:
-			killAll(fmt.Sprintf("out of memory: the sandbox stayed over its limit of %s (raise it with --memory)", size(limit)))
+			killAll(fmt.Sprintf("%s of %s (raise it with --memory)", api.ReasonStayedOver, size(limit)))
 			return
 		case endLargest:
 			// The agent may never answer, and the watch must go on meanwhile.

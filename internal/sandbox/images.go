@@ -109,7 +109,7 @@ func (m *Manager) rootOf(ctx context.Context, ref string, tools *api.HostTools) 
 // checkImage catches a removal that came before the sandbox could be seen to use the image.
 func (m *Manager) checkImage(rec record) error {
 	if rec.Image.Digest != "" && !m.Images.Has(rec.Image.Digest) {
-		return api.Errorf(api.NotFound, "image %s has just been removed", rec.ImageName).WithHint("Try again.")
+		return api.Errorf(api.Unavailable, "image %s has just been removed", rec.ImageName).WithHint("Try again.")
 	}
 	return nil
 }

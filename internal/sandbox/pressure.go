@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/limit"
 )
@@ -49,6 +50,7 @@ func (m *Manager) openCapacity() {
 func (m *Manager) keepCapacity() {
 	m.watchers.Go(m.keepCap)
 	m.watchers.Go(m.keepPool)
+	m.watchers.Go(m.keepImageBudget)
 }
 
 // keepCap makes room for those who wait, and takes it back from those who grow.
@@ -168,11 +170,11 @@ func (m *Manager) curbGrowth(watch *capWatch, coming bool) {
 	if coming {
 		bound += (l.cap.Ceiling - l.cap.Bytes) / 2
 	}
-	reason := fmt.Sprintf("out of memory: all sandboxes together passed the cap of %s (memory-cap in daemon.toml)", limit.Size(l.cap.Bytes))
+	reason := fmt.Sprintf("%s of %s (memory-cap in daemon.toml)", api.ReasonMemoryCap, limit.Size(l.cap.Bytes))
 	switch {
 	case used > bound:
 	case grew && l.hostFree < -l.cap.Reserve/2:
-		reason = "out of memory: the host has almost none left"
+		reason = api.ReasonHostMemory
 	default:
 		for _, r := range l.residents {
 			r.strikes = 0

@@ -170,7 +170,7 @@ func (m *Manager) noticeCrash(ctx context.Context, b *box) {
 
 func (m *Manager) crash(ctx context.Context, b *box, reason string) error {
 	if rec := b.snapshot(); rec.Group != nil && rec.Group.OOMKilled() {
-		reason = fmt.Sprintf("it ran out of memory (limit %d MiB)", rec.Limits.MemoryBytes>>20)
+		reason = fmt.Sprintf("%s (limit %d MiB)", api.ReasonOverMemory, rec.Limits.MemoryBytes>>20)
 	}
 	slog.Warn("sandbox crashed", "id", b.id, "reason", reason)
 	return m.settle(ctx, b, api.Crashed, reason)

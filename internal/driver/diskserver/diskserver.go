@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/log"
 
+	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/disk"
 	"github.com/paddock-sandbox/paddock/internal/driver/diskserver/serverconfig"
 )
@@ -58,7 +59,7 @@ func openTrees(config serverconfig.Config, own disk.OwnFDs) ([]*Tree, error) {
 		return nil, fmt.Errorf("opening %s: %w", config.Layers[0], err)
 	}
 	quota := disk.NewQuota(config.DiskBytes, topFD, func() {
-		fmt.Fprintf(os.Stderr, "it wrote past its disk limit of %d MiB\n", config.DiskBytes>>20)
+		fmt.Fprintf(os.Stderr, "%s of %d MiB\n", api.ReasonOverDiskSize, config.DiskBytes>>20)
 		os.Exit(1)
 	})
 	root, err := disk.OpenUnion(disk.UnionConfig{

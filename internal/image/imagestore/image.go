@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -58,6 +59,7 @@ func (s *Store) hold(digest string) (*Image, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.usedAt[digest] = time.Now()
 	files := img.files()
 	for _, file := range files {
 		s.pins[file]++

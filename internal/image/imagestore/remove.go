@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/layer"
 )
@@ -127,11 +129,14 @@ func (s *Store) moveAway(digests, paths []string, rubbish string) (moved []strin
 	return moved, err
 }
 
+// sizeOf counts a file once, however many names it has.
 func sizeOf(path string) (total int64) {
-	_ = filepath.WalkDir(path, func(_ string, entry fs.DirEntry, err error) error {
+	seen := map[uint64]bool{}
+	_ = filepath.WalkDir(path, func(file string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
-			if info, err := entry.Info(); err == nil {
-				total += info.Size()
+			var st unix.Stat_t
+			if unix.Lstat(file, &st) == nil && !seen[st.Ino] {
+				total, seen[st.Ino] = total+st.Size, true
 			}
 		}
 		return nil

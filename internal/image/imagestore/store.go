@@ -52,11 +52,17 @@ type Store struct {
 	// CheckName may refuse a new name, given without a tag of "latest".
 	CheckName func(name string) error
 
-	dir string
+	// Pulled is signalled after a pull, for whoever calls Evict.
+	Pulled chan struct{}
+
+	dir      string
+	measured map[string]int64 // the sizes of files, for Evict alone
 
 	mu    sync.Mutex
 	index index
 	pins  map[string]int // paths, relative to dir, that work in progress relies on
+	// usedAt is when each image was last asked for, since the store was opened.
+	usedAt map[string]time.Time
 }
 
 type index struct {
@@ -71,12 +77,14 @@ type record struct {
 	// Step and Keys are for the cache of builds.
 	Step bool     `json:"step,omitempty"`
 	Keys []string `json:"keys,omitempty"`
+	// PulledAs lists the names under which a registry had the image.
+	PulledAs []string `json:"pulled_as,omitempty"`
 }
 
 // Open loads the store in dir, and clears away what a killed daemon left.
 func Open(dir string, maxBytes int64) (*Store, error) {
 	s := &Store{
-		dir: dir, MaxBytes: maxBytes, pins: map[string]int{},
+		dir: dir, MaxBytes: maxBytes, pins: map[string]int{}, usedAt: map[string]time.Time{}, Pulled: make(chan struct{}, 1),
 		Users: func() map[string][]string { return nil }, CheckName: func(string) error { return nil },
 		index: index{Version: formatVersion, Images: map[string]record{}, Names: map[string]string{}},
 	}

@@ -55,7 +55,11 @@ func (c *Client) Pull(ctx context.Context, ref string, auth *api.RegistryAuth, p
 	if err != nil {
 		return nil, explain(ctx, "pull", parsed, err)
 	}
-	return p.draft.Commit(ctx, manifest, []string{cmp.Or(c.As, ref)}, progress)
+	img, err := p.draft.Commit(ctx, manifest, []string{cmp.Or(c.As, ref)}, progress)
+	if err == nil && c.As == "" {
+		_ = c.Store.MarkPulled(img.Digest, ref) // without the mark, it is merely never evicted
+	}
+	return img, err
 }
 
 func (p *pull) manifest(ctx context.Context) ([]byte, error) {
