@@ -161,10 +161,26 @@ func (a *app) openClient(cmd *cobra.Command) (err error) {
 		a.client, err = client.New()
 		return err
 	}
-	if a.client, a.hostName, err = connect(a.hostFlag); err == nil && (top.Name() == "doctor" || top.Name() == "microvm") && a.client.IsRemote() {
+	switch a.client, a.hostName, err = connect(a.hostFlag); {
+	case err != nil || !a.client.IsRemote() || top.Name() == "daemon": // which must start none
+		return err
+	case top.Name() == "doctor" || top.Name() == "microvm":
 		return api.Errorf(api.Unsupported, "%s is for the machine that it runs on", top.Name()).WithHint("Run it on %s itself, or add --host local.", a.hostName)
 	}
-	return err
+	return logIn(cmd.Context(), a.client)
+}
+
+// logIn connects before anything is drawn, since ssh may ask for a password. Ctrl-C then ends ssh too.
+func logIn(ctx context.Context, daemon *client.Client) error {
+	if !daemon.IsRemote() {
+		return nil
+	}
+	ctx, interrupted := catchInterrupt(ctx)
+	conn, err := daemon.DialDaemon(ctx)
+	if err == nil {
+		_ = conn.Close()
+	}
+	return cmp.Or(interrupted(), err)
 }
 
 var suggestedCommand = regexp.MustCompile("(`|: |^)paddock ([a-z]+)")

@@ -109,6 +109,9 @@ func (a *app) addHost(ctx context.Context, name, url, caFile string) error {
 		return err
 	}
 	defer daemon.Close()
+	if err := logIn(ctx, daemon); err != nil {
+		return err
+	}
 	status, err := daemon.DaemonStatus(ctx)
 	if err != nil {
 		return err

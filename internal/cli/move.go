@@ -66,10 +66,9 @@ func (a *app) move(ctx context.Context, ref string, options client.MoveOptions) 
 		return err
 	}
 	defer target.Close()
-	// Before any progress is drawn, since ssh may ask for a password.
 	sandbox, err := a.client.Inspect(ctx, ref)
 	if err == nil {
-		_, err = target.DaemonStatus(ctx)
+		err = logIn(ctx, target)
 	}
 	if err != nil {
 		return err

@@ -258,6 +258,16 @@ func TestColdStorage(t *testing.T) {
 	b.Must("archive", "rm", "app")
 	a.Must("rm", "app")
 
+	t.Log("a sandbox with a share wakes only on its own host")
+	a.Shell("echo out/ >.gitignore; mkdir out; touch out/built")
+	a.Run("archive", a.Create("--name", "live", "--workspace", ".", "--mount")).WantStatus(1).WantInStderr("live folder")
+	a.Create("--name", "bound", "--share", ".")
+	remember(a, "bound")
+	a.Must("archive", "bound")
+	b.Run("resume", "bound").WantStatus(1).WantInStderr("shares or volumes", "--files-only")
+	recall(a, "bound").WantStdout("42\n")
+	a.Must("rm", "live", "bound")
+
 	t.Log("a long pause is archived, but not while it is wanted; and retention ends it")
 	bucket.give(a, "PADDOCK_ARCHIVE_AFTER=300ms")
 	bucket.during(stall, func() {

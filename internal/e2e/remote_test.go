@@ -24,8 +24,11 @@ func TestRemoteHosts(t *testing.T) {
 	address := "ssh://" + login + "@127.0.0.1:"
 	sshCable, failing := layCable(t, near, 2201, dialer(t, near, "127.0.0.1:2200")), layCable(t, near, 2202, dialer(t, near, "127.0.0.1:2200"))
 	near.Run("--host", address+"2201", "daemon", "status").WantStatus(1).WantInStderr("not running")
-	server, plain := serveTLS(t, far)
 	near.Must("host", "add", "far", address+"2201")
+	far.Must("daemon", "status")
+	near.Must("--host", "far", "daemon", "stop")
+	far.Run("daemon", "status").WantStatus(1)
+	server, plain := serveTLS(t, far)
 
 	// More output than a sandbox holds for a caller, so the command gets on only once it is detached.
 	const patient = `echo waiting; until [ -e /tmp/go ]; do sleep 0.2; done; head -c 16M /dev/zero; echo; touch /tmp/done; read word; echo got $word; exit 7`
@@ -59,6 +62,10 @@ func workOverSSH(t *testing.T, near, far *Env, wire *cable, address string) {
 	near.Run("--host", "fra", "ls").WantStatus(1).WantInStderr("Did you mean far?")
 	near.Run("host", "add", "nothing", address+"2299").WantStatus(1).WantInStderr("refused", "Check that `ssh ssh://")
 	near.Run("--host", address+"2201/no/such/paddock", "ls").WantStatus(1).WantInStderr("Install Paddock there")
+	asking := near.Command("--host", "ssh://nobody@127.0.0.1:2201", "ls").StartPTY()
+	asking.Expect("assword")
+	asking.Send("\x03")
+	asking.Wait().WantStatus(130)
 	near.Run("--host", "far", "run", "--mount", "--", "true").WantStatus(125).WantInStderr("files of this machine")
 	near.Shell(`echo value | paddock --host far secret set KEY --host api.example.test`)
 	if listed := far.Must("secret", "ls"); !strings.Contains(listed, "api.example.test") || strings.Contains(listed, "far") {

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
@@ -80,7 +81,10 @@ func startSSH(args []string) (*sshProcess, error) {
 func (p *sshProcess) Write(data []byte) (int, error) { return p.stdin.Write(data) }
 
 func (p *sshProcess) Close() error {
-	_, _ = p.stdin.Close(), p.cmd.Process.Kill()
+	// Asked to end, it gives the terminal its echo back if it was reading a password.
+	if _ = p.stdin.Close(); p.cmd.Process.Signal(syscall.SIGTERM) != nil {
+		_ = p.cmd.Process.Kill()
+	}
 	return p.stdout.Close()
 }
 
@@ -104,7 +108,7 @@ func dialSSH(ctx context.Context, address *url.URL, batch, noStart bool) (io.Rea
 	case <-p.exited:
 	case <-time.After(2 * time.Second):
 	}
-	_ = p.Close()
+	_, _ = p.Close(), p.cmd.Process.Kill()
 	<-p.exited
 	return nil, p.explain(address, greeting)
 }

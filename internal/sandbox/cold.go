@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
@@ -48,6 +49,11 @@ func (r record) resting() api.State {
 // hasSave reports whether there is saved memory, here or in the bucket.
 func (r record) hasSave() bool { return r.Memory || r.resting() == api.Paused }
 
+// hasShadows reports whether the guest may have files that are in no layer, and last until it stops.
+func (r record) hasShadows() bool {
+	return (r.Memory || r.State == api.Running) && slices.ContainsFunc(r.Shares, func(s api.Share) bool { return s.Writable && len(s.Shadowed) > 0 })
+}
+
 func (m *Manager) needBucket() error {
 	if m.Bucket == nil {
 		return api.Errorf(api.Unsupported, "no bucket is configured").
@@ -78,6 +84,10 @@ func (m *Manager) archive(ctx context.Context, b *box) error {
 	}
 	if err := m.readyToLeave(ctx, b); err != nil {
 		return err
+	}
+	if b.snapshot().hasShadows() {
+		return api.Errorf(api.Conflict, "sandbox %s works on the live folder, and what it has made beside that cannot be archived", b.ref()).
+			WithHint("`paddock stop %s` gives that up, with its processes.", b.ref())
 	}
 	if digest := b.snapshot().Image.Digest; digest != "" {
 		if _, err := m.PublishImage(ctx, digest); err != nil {

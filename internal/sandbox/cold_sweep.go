@@ -65,7 +65,7 @@ func (m *Manager) sweepCold(after, retention time.Duration) error {
 	failures := m.tidyNotes()
 	for _, b := range m.boxes() {
 		var err error
-		if rec := b.snapshot(); after > 0 && b.pausedFor() >= after {
+		if rec := b.snapshot(); after > 0 && b.pausedFor() >= after && !rec.hasShadows() {
 			err = m.whileUnwanted(b, func(ctx context.Context) error {
 				if b.pausedFor() < after {
 					return nil

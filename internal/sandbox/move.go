@@ -36,7 +36,7 @@ type move struct {
 
 func (r *record) beginMoving(ticket, why string) {
 	r.Move = &move{Ticket: ticket, State: r.State, Reason: r.Reason}
-	r.State, r.Reason = api.Moving, why
+	r.State, r.Reason, r.Group = api.Moving, why, nil // on one machine, the other copy's cgroup has the same name
 }
 
 func (b *box) inTransit() error {
