@@ -58,6 +58,7 @@ test-deps:
 	@scripts/need.sh qemu-system-x86_64:qemu-system-x86 podman runc newuidmap:uidmap mkfs.ext4:e2fsprogs
 	@scripts/need.sh Xvfb:xvfb xdotool scrot xev:x11-utils
 	@scripts/node-deps.sh >/dev/null
+	@scripts/node22.sh >/dev/null
 	@scripts/install-agents.sh
 	@scripts/conda-tool.sh weed seaweedfs >/dev/null
 	@scripts/conda-tool.sh sshd openssh >/dev/null

@@ -20,7 +20,7 @@ func (a *app) envCommand() *cobra.Command {
 	var team string
 	cmd := &cobra.Command{
 		Use:   "env [flags]",
-		Short: "Print the variables that point E2B's SDKs at the server",
+		Short: "Print the variables that point E2B's and Daytona's SDKs at the server",
 		Long: `Prints export lines with the server's address and a key. The key is made if there
 is none, and stays the same until you revoke it.`,
 		Example: `  eval "$(paddock env)"`,
@@ -50,6 +50,7 @@ func (a *app) printEnv(ctx context.Context, team string) error {
 	variables := map[string]string{
 		"E2B_API_KEY": key.Value, "E2B_DOMAIN": server.Domain,
 		"E2B_API_URL": server.URL, "E2B_SANDBOX_URL": server.URL, "E2B_VOLUME_API_URL": server.URL,
+		"DAYTONA_API_KEY": key.Value, "DAYTONA_API_URL": server.URL + "/daytona",
 	}
 	if a.json {
 		return a.printJSON(variables)

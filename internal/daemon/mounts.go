@@ -7,11 +7,13 @@ import (
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/daytona"
 	"github.com/paddock-sandbox/paddock/internal/e2b"
 	"github.com/paddock-sandbox/paddock/internal/e2b/envd"
 	"github.com/paddock-sandbox/paddock/internal/e2b/interpreter"
 	"github.com/paddock-sandbox/paddock/internal/edge"
 	"github.com/paddock-sandbox/paddock/internal/mcp/hosted"
+	"github.com/paddock-sandbox/paddock/internal/vercel"
 )
 
 // mount puts on the TCP port all that `paddock serve` offers. ctx ends when the daemon stops.
@@ -28,6 +30,10 @@ func (d *daemon) mount(ctx context.Context, front *edge.Server) (*e2b.Server, er
 	}
 	control.Mount(front)
 	hosted.Mount(ctx, front, control)
+	if control.Cluster == nil { // these find a sandbox on this host alone
+		daytona.Mount(front, control)
+		vercel.Mount(front, control)
+	}
 	front.Handle("/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		edge.Fail(w, api.Errorf(api.NotFound, "there is no route %s %s", r.Method, r.URL.EscapedPath()))
 	}))

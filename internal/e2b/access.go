@@ -32,6 +32,8 @@ type state struct {
 	// CreateKey and CreateBody are digests of the idempotency key that it was made with, and of that request.
 	CreateKey  string `json:"create_key,omitempty"`
 	CreateBody string `json:"create_body,omitempty"`
+	// Foreign is set if the sandbox was made through another vendor's API.
+	Foreign *Foreign `json:"foreign,omitempty"`
 }
 
 func newToken() string { return strings.ToLower(rand.Text() + rand.Text()) }

@@ -55,6 +55,10 @@ type createRequest struct {
 	IAM          map[string]map[string]any `json:"iam"`
 	MCP          map[string]any            `json:"mcp"`
 	VolumeMounts []volumeMount             `json:"volumeMounts"`
+
+	// Only other vendors' requests have these.
+	limits api.Limits
+	deny   []string
 }
 
 func isFalse(flag *bool) bool { return flag != nil && !*flag }
@@ -195,6 +199,7 @@ func (s *Server) create(ctx context.Context, team string, request createRequest,
 		return owned{}, err
 	}
 	native := api.CreateRequest{Image: from.Name, Limits: from.limits, Network: network, Volumes: volumes, Isolation: s.Sandboxes.TeamTier()}
+	request.amend(&native)
 	for _, name := range slices.Sorted(maps.Keys(request.EnvVars)) {
 		native.Env = append(native.Env, api.Text(name+"="+request.EnvVars[name]))
 	}

@@ -150,7 +150,7 @@ func (s *Server) makeForks(ctx context.Context, o owned, count int, term time.Du
 	defer release()
 	tenancy, kept := o.Tenancy, o.state
 	tenancy.Lease = &sandbox.Lease{TermMS: term.Milliseconds(), OnEnd: tenancy.Lease.OnEnd, AutoResume: tenancy.Lease.AutoResume}
-	kept.CreateKey, kept.CreateBody = "", ""
+	kept.CreateKey, kept.CreateBody, kept.Foreign = "", "", nil
 	forks, err := s.Sandboxes.Fork(withTokens(ctx, tenancy, kept, kept.TrafficToken != ""), o.ID, api.ForkRequest{Count: count})
 	return forks, busy(err)
 }

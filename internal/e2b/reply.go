@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"log/slog"
 	"maps"
 	"net/http"
 	"slices"
@@ -31,13 +30,8 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		return
 	}
-	failure := describeError(err)
-	switch {
-	case failure.Code == http.StatusInternalServerError:
-		if r.Context().Err() == nil {
-			slog.Error("request failed", "route", r.Pattern, "error", err)
-		}
-		failure.Message = "Paddock failed; the server's log says why" // the cause may name the host's paths
+	var failure errorBody
+	switch failure.Code, failure.Message = Explain(r, err); {
 	case failure.Code == http.StatusServiceUnavailable && time.Since(began) < retryWindow:
 		w.Header().Set("Retry-After", "1")
 	case failure.Code == http.StatusServiceUnavailable, failure.Code == http.StatusTooManyRequests:

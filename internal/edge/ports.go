@@ -1,6 +1,7 @@
 package edge
 
 import (
+	"cmp"
 	"context"
 	"crypto/subtle"
 	"crypto/tls"
@@ -19,6 +20,7 @@ import (
 
 const (
 	trafficTokenHeader = "E2b-Traffic-Access-Token"
+	previewTokenHeader = "X-Daytona-Preview-Token" //nolint:gosec // a header's name
 	// maxPortRequests keeps one sandbox's visitors from taking all of the server's connections.
 	maxPortRequests     = 1024
 	maxGuestHeaderBytes = 256 << 10
@@ -54,8 +56,8 @@ func (p *Ports) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		badGateway(w, target, err.Error())
 		return
 	}
-	if token := rules.TrafficToken; token != "" && subtle.ConstantTimeCompare([]byte(token), []byte(r.Header.Get(trafficTokenHeader))) != 1 {
-		Fail(w, api.Errorf(api.Denied, "this sandbox's ports need its traffic access token").WithHint("Send it in the header %s.", trafficTokenHeader))
+	if token := rules.TrafficToken; token != "" && subtle.ConstantTimeCompare([]byte(token), []byte(trafficToken(r))) != 1 {
+		Fail(w, api.Errorf(api.Denied, "this sandbox's ports need its traffic access token").WithHint("Send it in the header %s or %s.", trafficTokenHeader, previewTokenHeader))
 		return
 	}
 	defer p.count(target.SandboxID, -1)
@@ -73,6 +75,10 @@ func (p *Ports) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { p.explain(w, target, err) },
 	}
 	proxy.ServeHTTP(w, r)
+}
+
+func trafficToken(r *http.Request) string {
+	return cmp.Or(r.Header.Get(trafficTokenHeader), r.Header.Get(previewTokenHeader))
 }
 
 func (p *Ports) count(id string, change int) int {

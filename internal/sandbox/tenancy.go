@@ -111,6 +111,18 @@ func (m *Manager) ReplaceNetwork(ctx context.Context, ref string, network api.Ne
 	return err
 }
 
+// ChangeTenancy stores what change makes of a sandbox's tenancy.
+func (m *Manager) ChangeTenancy(ctx context.Context, ref string, change func(*Tenancy) error) error {
+	_, err := m.withOp(ctx, ref, func(b *box) error {
+		next := b.snapshot()
+		if err := change(&next.Tenancy); err != nil {
+			return err
+		}
+		return m.commit(ctx, b, next)
+	})
+	return err
+}
+
 // Environment returns the variables that a sandbox's commands start with. Later pairs win.
 func (m *Manager) Environment(ref string) ([]api.Text, error) {
 	b, err := m.find(ref)
