@@ -52,10 +52,10 @@ func TestBadLinesAreNamed(t *testing.T) {
 }
 
 func TestTasksKeepTheirIdentityThroughEdits(t *testing.T) {
-	const task = `{"command": "a", "limits": {"memory": "1G", "cpus": 2}}` + "\n"
+	const task = `{"command": "a", "limits": {"memory": "1G", "cpus": 2, "pids": 100}}` + "\n"
 	before, err := read(t, task+task)
 	must(t, err)
-	after, err := read(t, "\uFEFF"+`{"command": "b"}`+"\n\n"+` {"limits": {"cpus": "2", "memory": "1024 MiB"}, "check": null, "command": "a"}`)
+	after, err := read(t, "\uFEFF"+`{"command": "b"}`+"\n\n"+` {"limits": {"pids": 100.0, "cpus": "2", "memory": "1024 MiB"}, "check": null, "command": "a"}`)
 	must(t, err)
 	if before[0].ID != after[1].ID || before[0].ID == before[1].ID || after[0].Digest == after[1].Digest {
 		t.Errorf("ids %s, %s became %s, %s", before[0].ID, before[1].ID, after[0].ID, after[1].ID)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/client"
 )
 
@@ -30,9 +31,23 @@ func measureCapacity(ctx context.Context, daemon *client.Client, jobs int) (capa
 	if err != nil {
 		return capacity{}, err
 	}
+	if status.Memory.CapBytes == 0 { // a cluster's replica runs nothing itself
+		return measureCluster(ctx, daemon)
+	}
 	free := status.Memory.CapBytes - status.Memory.UsedBytes + status.Pool.UsedBytes
 	// Idle sandboxes are paused to make room, so some can be counted on.
 	return capacity{memory: max(free, status.Memory.CapBytes/2, 1), cpus: status.CPUs}, nil
+}
+
+func measureCluster(ctx context.Context, replica *client.Client) (capacity, error) {
+	members, err := replica.Members(ctx)
+	total := capacity{memory: 1}
+	for _, member := range members {
+		if member.Role == api.RoleNode && member.State == api.MemberReady {
+			total.memory += max(member.Load.FreeBytes, member.Load.MemoryBytes/2)
+		}
+	}
+	return total, err
 }
 
 // share is the part of the room that a task takes: that of whichever it has more of, memory or processors.

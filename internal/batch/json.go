@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"bytes"
 	"encoding/json"
 	"encoding/json/jsontext"
 	"errors"
@@ -22,6 +23,8 @@ type fields map[string]reader
 // checkSyntax also refuses what package json would let pass with a changed meaning.
 func checkSyntax(line string) error {
 	switch {
+	case line[0] == '[':
+		return errors.New("it is not a JSON object but a list; `jq -c '.[]'` writes one task a line")
 	case !utf8.ValidString(line):
 		return errors.New("it is not UTF-8; save the file as that")
 	case line[0] != '{':
@@ -67,6 +70,9 @@ func (f fields) read(object json.RawMessage) error {
 		return read(value)
 	})
 }
+
+// whole takes 100.0 for 100, as tables write a column of numbers with a gap in it.
+func whole(value json.RawMessage) json.RawMessage { return bytes.TrimSuffix(value, []byte(".0")) }
 
 // scalar returns a string's content, or a number or a truth value as it is written.
 func scalar(value json.RawMessage) (text string, err error) {

@@ -113,13 +113,13 @@ func (r *Results) load(tasks []*Task) error {
 	}
 	var kept []byte
 	number := 0
-	for whole := range bytes.Lines(data) {
+	for raw := range bytes.Lines(data) {
 		number++
-		line := bytes.TrimSpace(bytes.TrimPrefix(whole, []byte("\uFEFF")))
+		line := bytes.TrimSpace(bytes.TrimPrefix(raw, []byte("\uFEFF")))
 		var result Result
 		readable := json.Unmarshal(line, &result) == nil
 		switch task := byID[result.ID]; {
-		case len(line) == 0, !readable && isTorn(whole):
+		case len(line) == 0, !readable && isTorn(raw):
 			continue
 		case !readable || result.Version != resultVersion || result.Digest == "":
 			return api.Errorf(api.Invalid, "%s: line %d is not a result that this version of Paddock wrote", r.Path, number).

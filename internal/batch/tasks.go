@@ -152,7 +152,7 @@ func parseTask(line, folder string) (*Task, error) {
 
 func (t *Task) readID(value json.RawMessage) (err error) {
 	const longest = 256
-	if t.ID, err = scalar(value); err == nil && (t.ID == "" || len(t.ID) > longest) {
+	if t.ID, err = scalar(whole(value)); err == nil && (t.ID == "" || len(t.ID) > longest) {
 		err = fmt.Errorf("it takes 1 to %d bytes", longest)
 	}
 	return err
@@ -165,7 +165,7 @@ func (t *Task) set(key *config.Key, value json.RawMessage) error {
 		values = []json.RawMessage{value}
 	}
 	for _, each := range values {
-		text, err := scalar(each)
+		text, err := scalar(whole(each))
 		if err = cmp.Or(err, t.add(key, text)); err != nil {
 			return err
 		}

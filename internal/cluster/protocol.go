@@ -20,9 +20,11 @@ const (
 const (
 	PurposeCreate   = "create"   // which a draining node declines
 	PurposeOperator = "operator" // the native API
-	PurposeInside   = "inside"   // commands, files and ports, which need nothing of the database
-	PurposeOwns     = "owns"     // only asks whether the node would serve the sandbox
-	PurposeSigner   = "signer"   // only asks which sandbox has signed the URL
+	// PurposeOperatorCreate is PurposeCreate for the native API.
+	PurposeOperatorCreate = "operator-create"
+	PurposeInside         = "inside" // commands, files and ports, which need nothing of the database
+	PurposeOwns           = "owns"   // only asks whether the node would serve the sandbox
+	PurposeSigner         = "signer" // only asks which sandbox has signed the URL
 )
 
 var idPattern = regexp.MustCompile(`^[a-z0-9]{1,64}$`)

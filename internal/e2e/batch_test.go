@@ -174,3 +174,34 @@ func TestUnusedImagesAreEvicted(t *testing.T) {
 	})
 	e.Run("run", "--image", "task:2", "--", "head", "-c", "1", "/own").WantStdout("2")
 }
+
+func TestBatchSpreadsOverACluster(t *testing.T) {
+	c := newLabCluster(t)
+	cli := operator(c.member(api.RoleReplica, "api1").start().command)
+	c.member(api.RoleNode, "a").start()
+	c.member(api.RoleNode, "b").start()
+	var probes []string
+	WaitFor(t, "the replica to know both nodes", func() bool {
+		id := strings.TrimSpace(cli("create").Run().Stdout)
+		probes = append(probes, id)
+		return cli.sandbox(id).Node == "b" || len(probes) == 20
+	})
+	cli(append([]string{"rm", "--force"}, probes...)...).Run()
+	tasks := c.e.Root + "/tasks.jsonl"
+	c.e.WriteFile(tasks, strings.Repeat(`{"files": {"in": "x"}, "command": "until [ -e go ]; do sleep 0.1; done", "check": "grep x in"}`+"\n", 4))
+	running := cli("batch", "--retries", "0", tasks).Start()
+	var sandboxes []api.Sandbox
+	WaitFor(t, "all the tasks at once", func() bool {
+		cli.json(&sandboxes, "ls")
+		return running.Ended() || len(slices.DeleteFunc(sandboxes, func(s api.Sandbox) bool { return s.State != api.Running })) == 4
+	})
+	nodes := map[string]bool{}
+	for _, sandbox := range sandboxes {
+		nodes[sandbox.Node] = true
+		cli("exec", "--detach", sandbox.ID, "--", "touch", "go").Run()
+	}
+	running.Wait().WantStatus(0).WantInStderr("4 passed")
+	if cli.json(&sandboxes, "ls"); len(nodes) != 2 || len(sandboxes) > 0 {
+		t.Errorf("want both nodes used, and no sandbox left; got %v and %v", nodes, sandboxes)
+	}
+}

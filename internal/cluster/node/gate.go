@@ -35,6 +35,9 @@ func (n *Node) Gate(public, native http.Handler) http.Handler {
 			next = operator
 		case cluster.PurposeInside:
 			next = public
+		case cluster.PurposeOperatorCreate:
+			next = operator
+			fallthrough
 		case cluster.PurposeCreate:
 			defer n.creating.Add(-1)
 			if n.creating.Add(1); n.isDraining() {

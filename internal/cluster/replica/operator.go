@@ -56,6 +56,7 @@ func (r *Replica) Operator(self Process) http.Handler {
 			(&trip{Replica: r, purpose: cluster.PurposeOperator, choose: homeOf(audit.Local)}).forward(w, request, failNative(w))
 		})
 	}
+	mux.HandleFunc("POST /v1/sandboxes", r.createAnywhere)
 	for _, rest := range []string{"", "/"} {
 		mux.HandleFunc("/v1/sandboxes/{ref}"+rest, func(w http.ResponseWriter, request *http.Request) { r.toOwner(w, request, request.PathValue("ref")) })
 		mux.HandleFunc("/v1/schedules/{ref}"+rest, r.serveSchedule)
