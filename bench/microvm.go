@@ -13,8 +13,7 @@ import (
 
 func init() { register("microvm", measureMicroVM) }
 
-// measureMicroVM times from the request to the end of a first command. For a cold
-// boot it takes the blank machine away, so that boot includes the saving of a new one.
+// measureMicroVM takes the blank machine away for a cold boot, which so includes the saving of a new one.
 func measureMicroVM(l *lab) ([]result, error) {
 	p, err := l.newPaddock("PADDOCK_MICROVM_EMULATION=true")
 	if err != nil {
@@ -28,31 +27,36 @@ func measureMicroVM(l *lab) ([]result, error) {
 		return nil, err
 	}
 	how, _, _ := strings.Cut(cmp.Or(tier.Note, "KVM"), ",")
+	// create gives the times at which the sandbox exists, and at which a first command has ended in it.
 	var id string
-	create := func(times *samples, image string) error {
+	create := func(image string, created, ran *samples) func() error {
 		request := api.CreateRequest{Isolation: api.MicroVMTier, Image: image, Limits: api.Limits{MemoryBytes: 1 << 30}}
-		return times.timed(func() (err error) {
-			if id, err = p.createWith(request); err != nil {
-				return err
-			}
-			return p.runTrue(id)
-		})
+		return func() error {
+			return ran.timed(func() error {
+				if err := created.timed(func() (err error) { id, err = p.createWith(request); return err }); err != nil {
+					return err
+				}
+				return p.runTrue(id)
+			})
+		}
 	}
-	if err := create(new(samples), ""); err != nil {
+	if err := create("", new(samples), new(samples))(); err != nil {
 		return nil, err
 	}
 	if _, err := p.cli("snapshot", id, "saved"); err != nil {
 		return nil, err
 	}
-	template := result{name: "microvm (" + how + "), create from a saved template", unit: "ms", peerName: "its cold boot", maxRatio: 0.1}
-	fresh := result{name: "microvm (" + how + "), create from an image", unit: "ms", peerName: template.peerName}
+	row := func(what string) result {
+		return result{name: "microvm (" + how + "), " + what, unit: "ms", peerName: "its cold boot"}
+	}
+	saved, savedRan, fresh := row("create from a saved template"), row("the same, to the end of a command"), row("create from an image")
 	err = repeat(l.slowRounds(),
-		p.removeAll, p.dropBlankMachines, func() error { return create(&template.peer, "") },
-		p.removeAll, func() error { return create(&fresh.ours, "") },
-		p.removeAll, func() error { return create(&template.ours, "saved") },
+		p.removeAll, p.dropBlankMachines, create("", &saved.peer, &savedRan.peer),
+		p.removeAll, create("", &fresh.ours, new(samples)),
+		p.removeAll, create("saved", &saved.ours, &savedRan.ours),
 	)
-	fresh.peer = template.peer
-	return whole(err, template, fresh)
+	saved.maxRatio, fresh.peer = 0.1, saved.peer
+	return whole(err, saved, savedRan, fresh)
 }
 
 func (p *paddock) dropBlankMachines() error {

@@ -22,6 +22,13 @@ func TestAMicroVMNeedsAKernelAndIsNeverEmulatedUnasked(t *testing.T) {
 	e.WriteFile("text.deb", "no package")
 	e.Run("microvm", "prepare", "--deb", "text.deb").WantInStderr("not a whole Debian package", "linux-image-")
 	e.Run("microvm", "prepare", "--deb", "missing.deb").WantInStderr("missing.deb", "no such file")
+	kernels := filepath.Join(e.PaddockHome, api.MicroVMTier, "kernels")
+	e.WriteFile(kernels+"/linux-old/vmlinuz", "")
+	e.WriteFile(kernels+"/linux-new/vmlinuz", "")
+	e.must(os.Symlink("linux-new", kernels+"/current"))
+	if e.Must("prune"); e.Exists(kernels+"/linux-old") || !e.Exists(kernels+"/linux-new/vmlinuz") {
+		t.Error("prune did not take the old kernel alone")
+	}
 
 	e.must(os.RemoveAll(filepath.Join(e.PaddockHome, api.MicroVMTier)))
 	e.must(os.Symlink(MicroVMDir(t), filepath.Join(e.PaddockHome, api.MicroVMTier)))

@@ -72,11 +72,11 @@ func once(ctx context.Context, path string, fill func(*os.File) error) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	unlock, err := lockFolder(ctx, dir)
+	lock, err := lockFolder(ctx, dir)
 	if err != nil {
 		return err
 	}
-	defer unlock()
+	defer lock.Close()
 	if _, err := os.Stat(path); err == nil {
 		return nil
 	}
@@ -91,7 +91,7 @@ func once(ctx context.Context, path string, fill func(*os.File) error) error {
 	return unix.Linkat(unix.AT_FDCWD, ownPath(file), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
 }
 
-func lockFolder(ctx context.Context, dir string) (unlock func() error, err error) {
+func lockFolder(ctx context.Context, dir string) (*os.File, error) {
 	folder, err := os.Open(dir)
 	if err != nil {
 		return nil, err
@@ -103,7 +103,7 @@ func lockFolder(ctx context.Context, dir string) (unlock func() error, err error
 		case <-time.After(20 * time.Millisecond):
 		}
 	}
-	return folder.Close, nil
+	return folder, nil
 }
 
 func ownPath(file *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", file.Fd()) }
