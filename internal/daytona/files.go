@@ -156,7 +156,7 @@ func upload(c *call) (any, error) {
 	for name := []byte(nil); err == nil; {
 		var part *multipart.Part
 		switch part, err = parts.NextRawPart(); {
-		case err == io.EOF: // a wrapped one is a form that was cut short
+		case err == io.EOF: //nolint:errorlint // a wrapped one is a form that was cut short
 			return nil, nil
 		case err != nil:
 		case strings.HasSuffix(part.FormName(), ".path"):
