@@ -3,8 +3,12 @@ import { execFileSync } from 'node:child_process'
 import { all, call, inEachGeneration, run, until } from './lib.mjs'
 
 const minutes = 60_000
-const startSleeper = async (sandbox) => (await sandbox.commands.run('exec sleep 999', { background: true, timeoutMs: 0 })).pid
 const sleeps = async (sandbox, pid) => (await run(sandbox, `cat /proc/${pid}/comm || true`)) === 'sleep'
+async function startSleeper(sandbox) {
+  const { pid } = await sandbox.commands.run('exec sleep 999', { background: true, timeoutMs: 0 })
+  await until('the shell to become sleep', () => sleeps(sandbox, pid))
+  return pid
+}
 const becomes = (sandbox, state) => until(`the state ${state}`, async () => (await sandbox.getInfo()).state === state)
 
 await inEachGeneration({
