@@ -81,7 +81,7 @@ func (l *lab) simulate(postgres *pgtest.Server, records, nodes int) (*simulated,
 		return nil, err
 	}
 	s := &simulated{lab: l, records: records}
-	if s.store, err = store.OpenPostgres(l.ctx, postgres.URL(database), nil); err != nil {
+	if s.store, err = store.OpenPostgres(l.ctx, postgres.URL(database)); err != nil {
 		return nil, err
 	}
 	l.undo = append(l.undo, s.store.Close)

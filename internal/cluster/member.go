@@ -86,7 +86,7 @@ func (m *Member) Connect(ctx context.Context, listening net.Addr) (err error) {
 		m.address = net.JoinHostPort(m.address, port)
 	}
 	for waited := 0; ; waited++ {
-		if m.Store, err = store.OpenPostgres(ctx, m.settings.Get(config.Database), nil); !store.IsOutage(err) {
+		if m.Store, err = store.OpenPostgres(ctx, m.settings.Get(config.Database)); !store.IsOutage(err) {
 			break
 		}
 		if waited%30 == 0 {

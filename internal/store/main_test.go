@@ -36,7 +36,7 @@ func TestMain(m *testing.M) {
 		if databases <- names; err != nil {
 			return nil, err
 		}
-		return OpenPostgres(ctx, url, nil)
+		return OpenPostgres(ctx, url)
 	}
 	m.Run()
 }

@@ -24,21 +24,16 @@ const (
 	postgresNow         = `CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT)`
 )
 
-// Dialer connects to a database server.
-type Dialer func(ctx context.Context, network, address string) (net.Conn, error)
-
-// OpenPostgres is Open for a PostgreSQL URL. Many processes may call it at once. Dial may be nil.
-func OpenPostgres(ctx context.Context, url string, dial Dialer) (*Store, error) {
+// OpenPostgres is Open for a PostgreSQL URL. Many processes may call it at once.
+func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 	config, err := pgx.ParseConfig(url)
 	if err != nil {
 		// The parser's message could repeat the password.
 		return nil, api.Errorf(api.Invalid, "the database's URL, or a file that it names, cannot be read").
 			WithHint("Its form is postgres://USER:PASSWORD@HOST/DATABASE?sslmode=verify-full.")
 	}
-	if config.DialFunc = pgconn.DialFunc(dial); dial == nil {
-		probing := net.KeepAliveConfig{Enable: true, Idle: connectTimeout, Interval: connectTimeout, Count: 3}
-		config.DialFunc = (&net.Dialer{KeepAliveConfig: probing}).DialContext
-	}
+	probing := net.KeepAliveConfig{Enable: true, Idle: connectTimeout, Interval: connectTimeout, Count: 3}
+	config.DialFunc = (&net.Dialer{KeepAliveConfig: probing, Control: boundSilence}).DialContext
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = connectTimeout
 	}
