@@ -1,8 +1,11 @@
 // Package audit records who changed what. Each team has files of its own, so
 // that no one can push another's entries out of the log.
 //
-//	v1/team-NAME.jsonl, v1/operator.jsonl, v1/token.jsonl    an api.AuditEvent a line
-//	v1/*.jsonl.old                                           the file before
+//	v1/operator.jsonl      an api.AuditEvent a line, from the socket or an operator's key
+//	v1/team-NAME.jsonl     from a team's keys
+//	v1/token-NAME.jsonl    from its tokens and signed URLs, which it may have given to strangers
+//	v1/token.jsonl         from anyone else
+//	v1/*.jsonl.old         the file before
 package audit
 
 import (
@@ -37,9 +40,11 @@ func New(dir string) *Log { return &Log{dir: filepath.Join(dir, "v1"), fileBytes
 
 func fileOf(event api.AuditEvent) string {
 	switch {
-	case event.Team != "":
+	case event.Team != "" && event.Key != "":
 		return "team-" + event.Team + ".jsonl"
-	case event.Remote == Local:
+	case event.Team != "":
+		return "token-" + event.Team + ".jsonl"
+	case event.Remote == Local, event.Key != "":
 		return "operator.jsonl"
 	}
 	return "token.jsonl"
@@ -119,7 +124,7 @@ func (l *Log) open(team string) (files []*os.File, _ error) {
 		return nil, nil
 	}
 	for _, entry := range slices.Backward(entries) {
-		if team != "" && strings.TrimSuffix(entry.Name(), oldSuffix) != fileOf(api.AuditEvent{Team: team}) {
+		if _, owner, _ := strings.Cut(strings.TrimSuffix(entry.Name(), oldSuffix), "-"); team != "" && owner != team+".jsonl" {
 			continue
 		}
 		file, err := os.Open(filepath.Join(l.dir, entry.Name()))

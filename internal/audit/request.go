@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -24,6 +25,8 @@ const (
 type subjects struct {
 	mu    sync.Mutex
 	names []string
+	// team and key are set by Credit.
+	team, key string
 }
 
 type subjectsKey struct{}
@@ -35,6 +38,15 @@ func Subject(ctx context.Context, name string) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.names = append(s.names, name)
+	}
+}
+
+// Credit says whose token a request has shown, on a route that checks one itself: a team's, or an operator's key.
+func Credit(ctx context.Context, team, key string) {
+	if s, ok := ctx.Value(subjectsKey{}).(*subjects); ok {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.team, s.key = team, key
 	}
 }
 
@@ -63,11 +75,12 @@ func (l *Log) Serve(w http.ResponseWriter, r *http.Request, next http.Handler, w
 	}
 	made := &subjects{}
 	observed.Serve(w, r.WithContext(context.WithValue(r.Context(), subjectsKey{}, made)), next, func(status int) {
+		made.mu.Lock()
+		defer made.mu.Unlock()
+		who.Team, who.Key = cmp.Or(who.Team, made.team), cmp.Or(who.Key, made.key)
 		if who.Team == "" && who.Key == "" && who.Remote != Local && status >= http.StatusMultipleChoices {
 			return // a stranger must not be able to write here
 		}
-		made.mu.Lock()
-		defer made.mu.Unlock()
 		who.Time, who.Status, who.Subject = time.Now().UTC(), status, cut(strings.Join(made.names, " "), maxSubjectBytes)
 		who.Method, who.Path = cut(r.Method, maxMethodBytes), cut(r.URL.EscapedPath(), maxPathBytes)
 		if err := l.Add(who); err != nil {

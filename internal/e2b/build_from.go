@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/config"
+	"github.com/paddock-sandbox/paddock/internal/image/registry"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
@@ -82,15 +84,31 @@ func (s *Server) pull(ctx context.Context, team, ref string, login *registryLogi
 	if err != nil {
 		return err
 	}
-	operators, _, _ := strings.Cut(client.Default, "/")
+	var operators string
+	if client.Default != registry.None {
+		operators, _, _ = strings.Cut(client.Default, "/")
+	}
 	guarded := &http.Transport{DialContext: dialWithin(rules, s.Sandboxes.HostNetwork().Reach), TLSHandshakeTimeout: time.Minute}
 	defer guarded.CloseIdleConnections()
-	client.As, client.Transport = as, teamTransport{operators, guarded}
+	client.As, client.Transport, client.Known = as, teamTransport{operators, guarded}, s.catalog.of(team).images()
 	img, err := client.Pull(ctx, ref, auth, nil)
 	if err == nil {
 		img.Release()
 	}
 	return err
+}
+
+// images is never nil.
+func (h *holdings) images() []string {
+	names := []string{}
+	for _, t := range h.Templates {
+		for _, v := range t.Builds {
+			if !t.Snapshot && v.Status == ready {
+				names = append(names, v.Source.Name)
+			}
+		}
+	}
+	return names
 }
 
 // teamTransport holds a pull that a key asked for to the key's limits, redirects and
@@ -111,13 +129,19 @@ func (t teamTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 func dialWithin(rules *policy.Policy, reach policy.Reach) func(context.Context, string, string) (net.Conn, error) {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		host, _, _ := net.SplitHostPort(address)
+		refusal := errors.New("a key may not pull from " + host)
 		dialer := net.Dialer{Timeout: time.Minute, Control: func(_, resolved string, _ syscall.RawConn) error {
 			to, err := netip.ParseAddrPort(resolved)
 			if verdict := rules.Resolved(policy.To(host, to.Port()), to.Addr(), reach); err != nil || !verdict.Allow {
-				return errors.New("a key may not pull from " + host)
+				return refusal
 			}
 			return nil
 		}}
-		return dialer.DialContext(ctx, network, address)
+		conn, err := dialer.DialContext(ctx, network, address)
+		if _, lookup := errors.AsType[*net.DNSError](err); lookup || errors.Is(err, refusal) {
+			// The whole error would tell what the server's own resolver says of private names.
+			err = fmt.Errorf("%w: it is unknown, private or denied", refusal)
+		}
+		return conn, err
 	}
 }

@@ -51,6 +51,16 @@ func (l *buildLog) take(event api.BuildEvent) {
 	add := func(level, message string) {
 		l.entries = append(l.entries, buildLogEntry{event.Time, level, termsafe.Line(message), l.step})
 	}
+	// What a step causes is bounded, unlike the titles, which are few.
+	addOutput := func(level, message string) {
+		if l.output >= maxBuildOutput {
+			return
+		}
+		add(level, message)
+		if l.output += len(message) + entryCost; l.output >= maxBuildOutput {
+			add("warn", "Further output is left out.")
+		}
+	}
 	switch title := string(event.Step); {
 	case title != "":
 		if match := stepTitle.FindStringSubmatch(title); match != nil {
@@ -65,16 +75,10 @@ func (l *buildLog) take(event api.BuildEvent) {
 		add("warn", event.Notice)
 	}
 	for _, blocked := range event.Blocked {
-		add("warn", fmt.Sprintf("The build may not reach %s: %s. Builds have the server's --default-egress.", blocked.Host, blocked.Reason))
+		addOutput("warn", fmt.Sprintf("The build may not reach %s: %s. Builds have the server's --default-egress.", blocked.Host, blocked.Reason))
 	}
 	for line := range strings.Lines(string(event.Output)) {
-		if l.output >= maxBuildOutput {
-			return
-		}
-		add("info", strings.TrimRight(line, "\r\n"))
-		if l.output += len(line) + entryCost; l.output >= maxBuildOutput {
-			add("warn", "Further output is left out.")
-		}
+		addOutput("info", strings.TrimRight(line, "\r\n"))
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/api"
@@ -79,9 +81,23 @@ func (s *Server) addSteps(request *build.Request, team string, plan buildPlan, s
 	}
 	request.Steps = append(request.Steps, api.BuildStep{Labels: map[string]string{teamLabel: team}})
 	if plan.StartCmd+plan.ReadyCmd != "" {
-		request.Template = &api.Template{Start: forSh(plan.StartCmd), Ready: forSh(plan.ReadyCmd)}
+		request.Template = &api.Template{Start: forSh(plan.StartCmd), Ready: forSh(withoutSS(plan.ReadyCmd))}
 	}
 	return nil
+}
+
+// waitForPort matches what the SDKs' helper of that name writes.
+var waitForPort = regexp.MustCompile(`\[ -n "\$\(ss -Htuln sport = :(\d{1,5})\)" \]`)
+
+// withoutSS asks the kernel's tables instead, since E2B adds ss to every image and Paddock adds nothing.
+func withoutSS(command string) string {
+	return waitForPort.ReplaceAllStringFunc(command, func(check string) string {
+		port, _ := strconv.Atoi(waitForPort.ReplaceAllString(check, "$1")) // these are digits
+		inState := func(state, table string) string {
+			return fmt.Sprintf(`grep -qsE ':%04X [0-9A-F:]+ %s ' /proc/net/%s /proc/net/%[3]s6`, port, state, table)
+		}
+		return "{ " + inState("0A", "tcp") + " || " + inState("07", "udp") + "; }"
+	})
 }
 
 func forSh(command string) string {

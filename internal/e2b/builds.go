@@ -16,6 +16,7 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/build"
+	"github.com/paddock-sandbox/paddock/internal/team"
 )
 
 const (
@@ -55,6 +56,23 @@ func (s *Server) limitsFor(request buildRequest) (api.Limits, error) {
 	return asked, err
 }
 
+// addBuild counts a build as the sandbox in which its steps run.
+func (s *Server) addBuild(to *api.Resources, v *version) {
+	limits, _, err := s.Sandboxes.Limits.Plan(v.Limits)
+	if err != nil {
+		limits = v.Limits
+	}
+	addSandboxes(to, 1, limits)
+}
+
+func (s *Server) reserveBuild(ctx context.Context, v *version, want api.Resources) (release func(), err error) {
+	if err := s.Sandboxes.Meter.Allow(team.From(ctx).Name); err != nil {
+		return nil, err
+	}
+	s.addBuild(&want, v)
+	return s.reserve(ctx, want)
+}
+
 func (h *holdings) unfinished() (count int) {
 	for _, t := range h.Templates {
 		for _, v := range t.Builds {
@@ -89,7 +107,7 @@ func (s *Server) requestBuild(w http.ResponseWriter, r *http.Request) error {
 	if _, err := s.catalog.of(team).template(team, name); err != nil {
 		want.Templates = 1
 	}
-	release, err := s.reserve(r.Context(), want)
+	release, err := s.reserveBuild(r.Context(), v, want) // so that a refusal leaves no build waiting
 	if err != nil {
 		return err
 	}
@@ -129,6 +147,11 @@ func (s *Server) startBuild(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	team := teamOf(r)
+	release, err := s.reserveBuild(r.Context(), v, api.Resources{})
+	if err != nil {
+		return err
+	}
+	defer release()
 	err = s.changeTemplates(team, func(h *holdings) error {
 		_, v, err := h.buildIn(r)
 		if err == nil && v.Status != waiting {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/config"
+	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
 const (
@@ -98,6 +99,9 @@ func (e egress) translate(team string, internet *bool, openByDefault bool) (api.
 		for _, prefix := range denied {
 			for _, rest := range subtract(prefix, allowed) {
 				network.Deny = append(network.Deny, ruleFor(rest))
+			}
+			if len(network.Deny) > policy.MaxRules {
+				return network, api.Errorf(api.Invalid, "allowOut cuts denyOut into more than %d ranges", policy.MaxRules).WithHint("Allow fewer, larger ranges.")
 			}
 		}
 	}

@@ -3,9 +3,11 @@
 package e2b
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/internal/policy"
@@ -37,5 +39,16 @@ func TestAllowBeatsDeny(t *testing.T) {
 				t.Fatalf("with %+v and open %v, %s is allowed: %v", asked, open, address(last), got)
 			}
 		}
+	}
+}
+
+func TestHolesCannotMultiplyWithoutEnd(t *testing.T) {
+	asked := egress{DenyOut: slices.Repeat([]string{"2001:db8::/32"}, 20)}
+	for i := range maxEntries {
+		asked.AllowOut = append(asked.AllowOut, fmt.Sprintf("2001:db8:%x::1", i))
+	}
+	network, err := asked.translate("team", nil, true)
+	if err == nil || !strings.Contains(err.Error(), "ranges") || len(network.Deny) > 2*policy.MaxRules {
+		t.Errorf("%d rules were made, and the error is %v", len(network.Deny), err)
 	}
 }

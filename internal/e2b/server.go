@@ -88,10 +88,29 @@ func Routes() []string {
 	return slices.Concat(slices.Sorted(maps.Keys(s.keyedRoutes())), slices.Sorted(maps.Keys(s.tokenRoutes())))
 }
 
+// withQuery has the keyed routes that call readQuery.
+var withQuery = []string{
+	"GET /sandboxes", "GET /v2/sandboxes", "GET /sandboxes/{sandbox}/metrics", "GET /sandboxes/{sandbox}/logs", "GET /v2/sandboxes/{sandbox}/logs",
+	"GET /secrets", "GET /snapshots", "GET /templates", "GET /templates/{template}/builds/{build}/status",
+}
+
+// refuseQuery keeps any other route from ignoring a parameter.
+func refuseQuery(pattern string, route handler) handler {
+	if slices.Contains(withQuery, pattern) {
+		return route
+	}
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if err := readQuery(r).err; err != nil {
+			return err
+		}
+		return route(w, r)
+	}
+}
+
 // Mount puts the routes on the server's port.
 func (s *Server) Mount(front *edge.Server) {
 	for pattern, route := range s.keyedRoutes() {
-		front.Handle(pattern, route)
+		front.Handle(pattern, refuseQuery(pattern, route))
 	}
 	for pattern, route := range s.tokenRoutes() {
 		front.HandleKeyless(pattern, route)
@@ -116,8 +135,13 @@ func (s *Server) Held(name string) api.Resources {
 	for _, t := range h.Templates {
 		if t.Snapshot {
 			held.Snapshots += len(t.Builds)
-		} else {
-			held.Templates++
+			continue
+		}
+		held.Templates++
+		for _, v := range t.Builds {
+			if v.Status == building {
+				s.addBuild(&held, v)
+			}
 		}
 	}
 	for _, t := range s.tenants(name) {

@@ -17,14 +17,17 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 )
 
 const (
 	uploadsFolder = "uploads"
 	// maxUploadBytes bounds all that a team keeps of files for its builds.
 	maxUploadBytes = 10 << 30
-	keepUploads    = 7 * 24 * time.Hour
-	uploadWindow   = time.Hour
+	// leastUploadBytes is what an upload counts for, however small, so that their number is bounded too.
+	leastUploadBytes = 256 << 10
+	keepUploads      = 7 * 24 * time.Hour
+	uploadWindow     = time.Hour
 )
 
 var hashPattern = regexp.MustCompile(`^[0-9a-f]{16,128}$`)
@@ -63,6 +66,7 @@ func (s *Server) upload(w http.ResponseWriter, r *http.Request) error {
 	if !sameToken(s.signUpload(team, hash, expires), q.text("signature")) || time.Now().Unix() > expires {
 		return errUnauthorized
 	}
+	audit.Credit(r.Context(), team, "")
 	path, err := s.uploadPath(team, hash)
 	if err != nil {
 		return err
@@ -93,7 +97,7 @@ func (s *Server) beginUpload(dir string, length int64) (*os.File, error) {
 	total := length
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && (time.Since(info.ModTime()) < keepUploads || os.Remove(filepath.Join(dir, entry.Name())) != nil) {
-			total += info.Size()
+			total += max(info.Size(), leastUploadBytes)
 		}
 	}
 	if total > maxUploadBytes {

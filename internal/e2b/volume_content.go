@@ -15,11 +15,13 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/disk"
 )
 
 const (
 	maxListedEntries = 100_000
+	maxListedBytes   = 32 << 20
 	maxListDepth     = 100
 	maxPathBytes     = 4096
 )
@@ -67,6 +69,7 @@ func (s *Server) bearersVolume(r *http.Request) (*volume, error) {
 	_, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	for _, team := range s.catalog.teams() {
 		if v, err := s.catalog.of(team).volume(r.PathValue("volume")); err == nil && sameToken(v.Token, token) {
+			audit.Credit(r.Context(), team, "")
 			return v, nil
 		}
 	}
@@ -158,38 +161,52 @@ func (c content) list(w http.ResponseWriter, _ *http.Request) error {
 	if c.err != nil {
 		return c.err
 	}
-	entries, err := c.walk(nil, c.name, depth)
+	var found listing
+	if err := c.walk(&found, c.name, depth); err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusOK, orEmpty(found.entries))
+}
+
+// listing counts each name as soon as it is read, for a guest chose how many there are, and how long.
+type listing struct {
+	entries      []entryStat
+	names, bytes int
+}
+
+func (l *listing) check() error {
+	if l.names > maxListedEntries || l.bytes > maxListedBytes {
+		return api.Errorf(api.Invalid, "the listing has more than %d entries, or %d MiB of paths", maxListedEntries, maxListedBytes>>20).WithHint("List less at once.")
+	}
+	return nil
+}
+
+func (c content) walk(found *listing, name string, depth int64) error {
+	dir, err := c.root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, orEmpty(entries))
-}
-
-func (c content) walk(entries []entryStat, name string, depth int64) ([]entryStat, error) {
-	dir, err := c.root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
-	if err != nil {
-		return entries, err
-	}
-	names, _ := dir.Readdirnames(maxListedEntries + 1) // an empty folder gives io.EOF
+	names, _ := dir.Readdirnames(maxListedEntries + 1 - found.names) // an empty folder gives io.EOF
 	dir.Close()
 	slices.Sort(names)
+	found.names += len(names)
 	for _, child := range names {
-		child = path.Join(name, child)
-		if len(entries) == maxListedEntries || len(child) > maxPathBytes {
-			return nil, api.Errorf(api.Invalid, "the listing has more than %d entries, or too long a path", maxListedEntries).WithHint("List less at once.")
+		entry, err := c.stat(path.Join(name, child))
+		found.bytes += len(entry.Path) + len(entry.Target)
+		if err := found.check(); err != nil {
+			return err
 		}
-		entry, err := c.stat(child)
 		if err == nil {
-			entries = append(entries, entry)
+			found.entries = append(found.entries, entry)
 		}
 		if entry.Type == "directory" && depth > 1 {
-			entries, err = c.walk(entries, child, depth-1)
+			err = c.walk(found, path.Join(name, child), depth-1)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) { // a sandbox may be removing files
-			return nil, err
+			return err
 		}
 	}
-	return entries, nil
+	return nil
 }
 
 func (c content) read(w http.ResponseWriter, r *http.Request) error {

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path"
+	"strings"
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/disk"
@@ -68,10 +69,14 @@ func (c content) full() error {
 	return api.Errorf(api.Exhausted, "the volume is full: it holds %d MiB", c.capacity/mebibyte).WithHint("Remove some of its files.")
 }
 
-// admit charges for an entry. The caller closes the account.
-func (c content) admit() (*disk.VolumeAccount, error) {
+// admit charges for an entry, and with force for each folder that may be made above it. The caller closes the account.
+func (c content) admit(force bool) (*disk.VolumeAccount, error) {
+	entries := int64(1)
+	if force {
+		entries += int64(strings.Count(c.name, "/"))
+	}
 	account, err := disk.OpenVolumeAccount(c.dir, c.capacity)
-	if err == nil && !account.Charge(disk.BlockSize) {
+	if err == nil && !account.Charge(entries*disk.BlockSize) {
 		account.Close()
 		return nil, c.full()
 	}
@@ -83,7 +88,7 @@ func (c content) makeDir(w http.ResponseWriter, _ *http.Request) error {
 	if err != nil {
 		return err
 	}
-	account, err := c.admit()
+	account, err := c.admit(force)
 	if err != nil {
 		return err
 	}
@@ -107,7 +112,7 @@ func (c content) write(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	account, err := c.admit()
+	account, err := c.admit(force)
 	if err != nil {
 		return err
 	}

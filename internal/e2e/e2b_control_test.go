@@ -11,6 +11,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/paddock-sandbox/paddock/internal/image/imagetest"
+	"github.com/paddock-sandbox/paddock/internal/lab"
 )
 
 func serveBase(e *Env, flags ...string) *Server {
@@ -93,7 +94,19 @@ func TestE2BCommandLine(t *testing.T) {
 func TestE2BTemplates(t *testing.T) {
 	e := New(t)
 	e.UseBase()
-	e.Lab().Registry(registryHost).Put("library/tools:1", imagetest.Image(t, v1.Config{}, imagetest.Busybox(t)))
+	l := e.Lab()
+	registry := l.Registry(registryHost)
+	registry.Put("private/tools:1", imagetest.Image(t, v1.Config{}, imagetest.Busybox(t)))
+	// This one has the manifest alone, which is all that a stranger could write.
+	private := registry.Get("private/tools:1")
+	l.HTTPS("hollow.example.com", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(r.URL.Path, "/blobs/") {
+			http.NotFound(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", string(private.MediaType))
+		_, _ = w.Write(private.Manifest)
+	}))
 	s := e.Serve()
-	s.Node("control/templates.mjs", s.NewKey("other")).Run().WantStatus(0)
+	s.Node("control/templates.mjs", s.NewKey("other"), lab.RegistryUser, lab.RegistryPassword).Run().WantStatus(0)
 }

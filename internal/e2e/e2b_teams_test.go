@@ -112,6 +112,11 @@ func TestE2BKeepsTeamsApartOnEveryRoute(t *testing.T) {
 		if status, _ := try(teamCaller{t, s, ""}, route); status != http.StatusUnauthorized {
 			t.Errorf("%s answered no key with %d", route, status)
 		}
+		if method, path, _ := strings.Cut(route, " "); !strings.Contains(path, "/volumecontent/") && !strings.Contains(path, "/uploads/") {
+			if _, reply := owner.do(method, fill(path)+"?stray=1", ""); !strings.Contains(reply, "stray") {
+				t.Errorf("%s ignored a parameter: %s", route, reply)
+			}
+		}
 		if route == "DELETE /volumes/{volume}" {
 			for _, each := range e.Sandboxes() {
 				owner.must("DELETE", "/sandboxes/"+each.ID, "")
@@ -125,6 +130,7 @@ func TestE2BKeepsTeamsApartOnEveryRoute(t *testing.T) {
 	if offer(other, otherTemplate)["present"] != false {
 		t.Error("one team's upload is there for another")
 	}
+	e.Run("audit", "--team", "default", "-n", "0").WantInStdout("/volumecontent/", "/uploads/")
 }
 
 func TestE2BKeysSeeNothingOfTheOperators(t *testing.T) {
@@ -165,5 +171,21 @@ func TestE2BKeysSeeNothingOfTheOperators(t *testing.T) {
 	}
 	if status, reply := c.do("POST", "/v2/sandboxes", `{}`); status != http.StatusTooManyRequests {
 		t.Errorf("past the quota, a create gave %d: %s", status, reply)
+	}
+
+	// A build under way is a sandbox too.
+	if status, reply := c.do("POST", "/v3/templates", `{"name": "slow"}`); status != http.StatusTooManyRequests {
+		t.Errorf("past the quota, a build gave %d: %s", status, reply)
+	}
+	c.must("DELETE", box, "")
+	ask := func() string {
+		return "/v2/templates/slow/builds/" + c.must("POST", "/v3/templates", `{"name": "slow"}`)["buildID"].(string)
+	}
+	running, waiting := ask(), ask()
+	c.must("POST", running, `{"steps": [{"type": "RUN", "args": ["sleep 600"]}]}`)
+	for _, path := range []string{waiting, "/v2/sandboxes"} {
+		if status, reply := c.do("POST", path, `{}`); status != http.StatusTooManyRequests {
+			t.Errorf("beside a build, %s gave %d: %s", path, status, reply)
+		}
 	}
 }

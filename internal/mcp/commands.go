@@ -139,9 +139,9 @@ func (s *server) run(ctx context.Context, id string, command api.Command, t time
 func describeExit(exit *api.Exit) string {
 	switch {
 	case exit.TimedOut:
-		return fmt.Sprintf("[exit status %d: %s. Raise timeout_seconds, or run it in the background.]", exit.Status, exit.Reason)
+		return fmt.Sprintf("[exit status %d: %.500s. Raise timeout_seconds, or run it in the background.]", exit.Status, exit.Reason)
 	case exit.Reason != "":
-		return fmt.Sprintf("[exit status %d: %s]", exit.Status, exit.Reason)
+		return fmt.Sprintf("[exit status %d: %.500s]", exit.Status, exit.Reason)
 	}
 	return fmt.Sprintf("[exit status %d]", exit.Status)
 }

@@ -25,6 +25,7 @@ func (k *Keys) Mount(front *edge.Server, native http.Handler) {
 		id, done, err := k.admit(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), cut)
 		if err == nil {
 			defer done()
+			audit.Credit(ctx, "", id)
 			audit.Subject(ctx, "operator/"+id)
 			err = serveLink(audit.WithCaller(ctx, api.AuditEvent{Key: id, Remote: r.RemoteAddr}), w, r, native)
 		}

@@ -97,8 +97,13 @@ func (c *call) read(limit int64) ([]byte, error) {
 }
 
 func decode(message []byte, into any) error {
-	if err := json.Unmarshal(message, into); err != nil {
-		return api.Errorf(api.Invalid, "bad message: %v", err)
+	decoder := json.NewDecoder(bytes.NewReader(message))
+	decoder.DisallowUnknownFields() // so that no option is dropped in silence
+	if err := decoder.Decode(into); err != nil {
+		return api.Errorf(api.Invalid, "bad message: %.300s", err.Error())
+	}
+	if decoder.More() {
+		return api.Errorf(api.Invalid, "bad message: something follows its end")
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ package envd
 
 import (
 	"context"
+	"log/slog"
 	"net/http"
 	"time"
 
@@ -98,6 +99,10 @@ func ask[T any](c *call, do func(*guestclient.Client) (T, error)) (result T, err
 	if err != nil {
 		if _, gone := e2b.Lookup(c.manager, c.access.ID); gone != nil {
 			return result, gone
+		}
+		if api.IsKind(err, api.Internal) && c.ctx.Err() == nil { // the cause may name the host's paths
+			slog.Error("waking a sandbox", "id", c.access.ID, "error", err)
+			return result, api.Errorf(api.Unavailable, "the sandbox could not be woken; the server's log says why")
 		}
 		return result, api.Errorf(api.Unavailable, "%v", err)
 	}

@@ -102,8 +102,9 @@ func (c *call) passInput() error {
 	var process *aboutProcess
 	for {
 		var message struct {
-			Start *aboutProcess
-			Data  *input
+			Start     *aboutProcess
+			Data      *input
+			Keepalive *struct{}
 		}
 		err := c.receive(&message)
 		switch {

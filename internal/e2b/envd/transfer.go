@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/e2b"
 	"github.com/paddock-sandbox/paddock/internal/edge"
 	"github.com/paddock-sandbox/paddock/internal/guest/guestclient"
@@ -54,6 +55,8 @@ func (c *call) transfer(operation string, handle func(*call) error) (err error) 
 	if c.access, err = c.authorizeTransfer(operation); err != nil {
 		return err
 	}
+	audit.Credit(c.r.Context(), c.access.Team, "")
+	audit.Subject(c.r.Context(), c.access.ID)
 	c.user = cmp.Or(c.r.URL.Query().Get("username"), c.access.User)
 	return c.within(handle)
 }

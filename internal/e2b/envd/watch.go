@@ -15,9 +15,10 @@ const unwatchTimeout = 5 * time.Second
 
 // watchRequest needs no leave to watch a volume: changes made in this sandbox are seen anywhere.
 type watchRequest struct {
-	Path         string
-	Recursive    bool
-	IncludeEntry bool
+	Path               string
+	Recursive          bool
+	IncludeEntry       bool
+	AllowNetworkMounts bool
 }
 
 type watcherRequest struct{ WatcherID string }

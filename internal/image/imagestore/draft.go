@@ -45,6 +45,8 @@ type Draft struct {
 	step  bool
 	// made says that each layer was written here or is a stored image's, so none needs a check.
 	made bool
+	// known, unless it is nil, has the only files of the store that may spare the draft any work.
+	known map[string]bool
 
 	mu     sync.Mutex
 	pinned []string
@@ -92,7 +94,25 @@ func (d *Draft) locate(relative string) string {
 }
 
 // HasBlob reports whether a blob need not be added.
-func (d *Draft) HasBlob(digest v1.Hash) bool { return d.locate(blobPath(digest)) != "" }
+func (d *Draft) HasBlob(digest v1.Hash) bool { return d.has(blobPath(digest)) }
+
+func (d *Draft) has(relative string) bool {
+	return (d.known == nil || d.known[relative]) && d.locate(relative) != ""
+}
+
+// Confine has the draft act as if the store held these images alone. Whoever wrote a
+// manifest then gets no other blob for its digest, and does not learn that it is here.
+func (d *Draft) Confine(refs []string) {
+	d.known = map[string]bool{}
+	for _, ref := range refs {
+		if img, err := d.store.Get(ref); err == nil {
+			for _, file := range img.files() {
+				d.known[file] = true
+			}
+			img.Release()
+		}
+	}
+}
 
 // AddBlob stores content under its digest.
 func (d *Draft) AddBlob(content io.Reader) (v1.Descriptor, error) {

@@ -29,7 +29,7 @@ func (d *Draft) unpackAll(ctx context.Context, manifest *v1.Manifest, diffIDs []
 		}
 		// An uncompressed blob, as in `docker save`, was hashed when it was stored.
 		content, isPlain := io.TeeReader(blob, meter), manifest.Layers[i].Digest == diffIDs[i]
-		switch isNew := d.locate(relative) == ""; {
+		switch isNew := !d.has(relative); {
 		case isNew && isPlain:
 			var dir string
 			if dir, err = d.unpackPlain(ctx, content, lower, d.store.MaxBytes-total); err == nil {

@@ -251,3 +251,26 @@ func unpackedByUmoci(t *testing.T, img *Image) layer.Source {
 	}
 	return layer.Source{Path: filepath.Join(cmd.Dir, "out", "rootfs"), Plain: true}
 }
+
+func TestAConfinedDraftTellsNothingOfOtherImages(t *testing.T) {
+	holding := newStore(t)
+	theirs := imported(t, holding, "theirs", entries{file("secret", "made up")})
+	// claim offers rubbish as that image's layer.
+	claim := func(s *Store, own ...string) (hasBlob bool, refusal string) {
+		d, err := s.Begin()
+		must(t, err)
+		defer d.Close()
+		d.Confine(own)
+		rubbish, err := d.AddBlob(strings.NewReader("no archive"))
+		must(t, err)
+		_, err = d.unpackAll(t.Context(), &v1.Manifest{Layers: []v1.Descriptor{rubbish}}, theirs.Config.RootFS.DiffIDs, false, nil)
+		return d.HasBlob(theirs.Manifest.Layers[0].Digest) || d.HasBlob(theirs.Manifest.Config.Digest), fmt.Sprint(err)
+	}
+	_, absent := claim(newStore(t))
+	if has, refusal := claim(holding); has || refusal != absent {
+		t.Errorf("a stranger has the blobs: %v, and reads %q in place of %q", has, refusal, absent)
+	}
+	if has, refusal := claim(holding, "theirs"); !has || refusal == absent {
+		t.Errorf("the owner has the blobs: %v, and reads %q", has, refusal)
+	}
+}

@@ -37,7 +37,7 @@ func (c *Client) Pull(ctx context.Context, ref string, auth *api.RegistryAuth, p
 	if err != nil {
 		return nil, err
 	}
-	if _, err := c.Store.NewName(ref); err != nil {
+	if _, err := c.Store.NewName(cmp.Or(c.As, ref)); err != nil {
 		return nil, err
 	}
 	p := &pull{ref: parsed}
@@ -48,6 +48,9 @@ func (c *Client) Pull(ctx context.Context, ref string, auth *api.RegistryAuth, p
 		return nil, err
 	}
 	defer p.draft.Close()
+	if c.Known != nil {
+		p.draft.Confine(c.Known)
+	}
 	manifest, err := p.manifest(ctx)
 	if err == nil {
 		err = p.blobs(ctx, manifest, c.Store.MaxBytes, progress)

@@ -36,6 +36,8 @@ type Client struct {
 	As string
 	// Transport, if set, carries the requests.
 	Transport http.RoundTripper
+	// Known, unless it is nil, names the only stored images whose blobs a pull need not fetch.
+	Known []string
 }
 
 // Host returns the registry that a name leads to.

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { mkdirSync, writeFileSync } from 'node:fs'
 import { generations, inEachGeneration, run, until } from './lib.mjs'
 
-const [otherKey] = process.argv.slice(2)
+const [otherKey, username, password] = process.argv.slice(2)
 const fileContextPath = `${process.cwd()}/context`
 mkdirSync(`${fileContextPath}/src`, { recursive: true })
 for (const name of ['a.txt', 'b.txt', 'src/c.txt']) writeFileSync(`${fileContextPath}/${name}`, `${name} `)
@@ -43,7 +43,7 @@ await inEachGeneration({
   },
 })
 
-const { Sandbox, Template } = generations.newest
+const { Sandbox, Template, waitForPort, waitForProcess, waitForURL } = generations.newest
 await Template.build(app(generations.newest), 'app-newest', { apiKey: otherKey })
 assert.equal(stamps.size, 1, 'a team has its own cache')
 assert.ok(!stamps.has(await run(await Sandbox.create('app-newest', { apiKey: otherKey }), 'cat stamp')), "and no other team's")
@@ -52,6 +52,26 @@ const dockerfile = 'FROM base\nWORKDIR /srv/app\nCOPY --chown=user:user a.txt b.
 await Template.build(Template({ fileContextPath }).fromDockerfile(dockerfile), 'docker')
 assert.equal(await run(await Sandbox.create('docker'), 'echo $PWD $(cat *) $(stat -c %U *)'), '/srv/app a.txt b.txt user user')
 
-await Template.build(Template().fromImage('registry.example.com/library/tools:1'), 'pulled')
-await assert.rejects(Sandbox.create('registry.example.com/library/tools:1', { apiKey: otherKey }), /404/)
-await assert.rejects(Template.build(Template().fromImage(`${new URL(process.env.E2B_API_URL).host}/tools:1`), 'inward'), /may not pull/)
+const tools = 'registry.example.com/private/tools:1'
+await Template.build(Template().fromImage(tools, { username, password }), 'pulled')
+await assert.rejects(Sandbox.create(tools, { apiKey: otherKey }), /404/)
+await assert.rejects(Template.build(Template().fromImage(tools), 'pulled', { apiKey: otherKey }), /refused the pull/)
+const hollow = () => Template().fromImage('hollow.example.com/tools:1')
+await assert.rejects(Template.build(hollow(), 'pulled', { apiKey: otherKey }), /has no image/)
+await Template.build(hollow(), 'pulled') // the team that has the blobs does not fetch them again
+await assert.rejects(Template.build(Template().fromImage(`${new URL(process.env.E2B_API_URL).host}/tools:1`), 'inward'), /: a key may not pull from [^ ]+ it is unknown, private or denied/)
+for (const [distribution, image] of Object.entries({ Alpine: 'alpine', Arch: 'archlinux', Bun: 'oven/bun', Debian: 'debian', Fedora: 'fedora', Node: 'node', Python: 'python', Ubuntu: 'ubuntu' })) {
+  await assert.rejects(Template.build(Template()[`from${distribution}Image`](), 'named'), new RegExp(`"${image}:.*names no registry`))
+}
+
+const served = [waitForPort(8000), waitForURL('http://localhost:8000'), waitForProcess('python3')].map((ready) => `(${ready.getCmd()})`).join(' && ')
+const helpers = Template({ fileContextPath })
+  .fromTemplate('docker')
+  .skipCache()
+  .setUser('root')
+  .copyItems([{ src: 'src/c.txt', dest: '/srv/app/' }])
+  .makeSymlink('c.txt', 'link')
+  .setStartCmd('python3 -m http.server 8000', `${served} && ! ${waitForPort(8001).getCmd()}`)
+await Template.build(helpers, 'helpers')
+assert.equal(await run(await Sandbox.create('helpers'), 'echo $(id -un) $(curl -fsS localhost:8000/link)'), 'root src/c.txt')
+await assert.rejects(Template.build(Template().fromTemplate('mcp-gateway').addMcpServer('exa'), 'gateway'), /mcp-gateway.*not found/)

@@ -24,6 +24,9 @@ test('bad requests are refused', async () => {
     assert.equal((await envd('/files?path=/etc/passwd', { headers: { 'X-Access-Token': token } })).status, 401)
   }
   assert.equal((await list('{')).code, 'invalid_argument')
+  assert.match((await list({ sorted: true })).message, /sorted/)
+  assert.match((await stream('process.Process/Start', { process: { cmd: 'true', nice: 1 } }).next()).value.error.message, /nice/)
+  assert.ok((await rpc('filesystem.Filesystem/CreateWatcher', { path: '/home', allowNetworkMounts: true })).watcherId)
   assert.match((await list(' '.repeat(16 << 20) + '{}')).message, /16 MiB/)
   assert.equal((await list({}, { 'Connect-Timeout-Ms': '-1' })).code, 'invalid_argument')
   assert.equal((await list({}, { 'Content-Type': 'application/proto' })).code, 'unimplemented')
