@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"strings"
@@ -96,16 +97,22 @@ func TestE2BTemplates(t *testing.T) {
 	e.UseBase()
 	l := e.Lab()
 	registry := l.Registry(registryHost)
-	registry.Put("private/tools:1", imagetest.Image(t, v1.Config{}, imagetest.Busybox(t)))
-	// This one has the manifest alone, which is all that a stranger could write.
+	tools := imagetest.Image(t, v1.Config{}, imagetest.Busybox(t))
+	registry.Put("private/tools:1", tools)
+	config, err := tools.RawConfigFile()
+	e.must(err)
+	// This one describes the same image, as a stranger could, but lacks its layer.
 	private := registry.Get("private/tools:1")
 	l.HTTPS("hollow.example.com", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.Contains(r.URL.Path, "/blobs/") {
+		switch {
+		case strings.HasSuffix(r.URL.Path, fmt.Sprintf("%x", sha256.Sum256(config))):
+			_, _ = w.Write(config)
+		case strings.Contains(r.URL.Path, "/blobs/"):
 			http.NotFound(w, r)
-			return
+		default:
+			w.Header().Set("Content-Type", string(private.MediaType))
+			_, _ = w.Write(private.Manifest)
 		}
-		w.Header().Set("Content-Type", string(private.MediaType))
-		_, _ = w.Write(private.Manifest)
 	}))
 	s := e.Serve()
 	s.Node("control/templates.mjs", s.NewKey("other"), lab.RegistryUser, lab.RegistryPassword).Run().WantStatus(0)
