@@ -69,7 +69,7 @@ func TestKeysRateLimitsAuditAndMetrics(t *testing.T) {
 	key := s.NewKey("red")
 	s.want(401, `"code":401`, "GET", "/v2/sandboxes")
 	s.want(401, "paddock env", "DELETE", "/sandboxes/stranger", "X-API-Key", key+"0")
-	s.want(404, "", "DELETE", "/sandboxes/none?hidden", "Authorization", "Bearer "+key)
+	s.want(400, "hidden", "DELETE", "/sandboxes/none?hidden", "Authorization", "Bearer "+key)
 	for _, native := range []string{"/v1/daemon", "/v1/keys", "/v1/metrics", "/metrics"} {
 		s.want(404, "", "GET", native, "X-API-Key", key)
 	}
@@ -88,7 +88,7 @@ func TestKeysRateLimitsAuditAndMetrics(t *testing.T) {
 	var entry api.AuditEvent
 	e.Run("audit", "--team", "red", "--json").WantStatus(0).JSON(&entry)
 	all := e.Run("audit").WantStatus(0).WantInStdout("PUT /v1/teams/red", "POST /v1/keys/revoke", "red/"+entry.Key).Stdout
-	if entry.Path != "/sandboxes/none" || entry.Status != 404 || strings.Contains(all, "stranger") || strings.Contains(all+s.Log(), key) {
+	if entry.Path != "/sandboxes/none" || entry.Status != 400 || strings.Contains(all, "stranger") || strings.Contains(all+s.Log(), key) {
 		t.Errorf("the audit log has %+v in\n%s", entry, all)
 	}
 	s.want(200, `paddock_http_requests_total{code="429",plane="api",team="red"} 1`, "GET", "http://localhost:9100/metrics")
