@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -110,8 +111,17 @@ func (c *console) servePreview(w http.ResponseWriter, r *http.Request, label str
 	proxy.ServeHTTP(w, r.WithContext(ctx))
 }
 
-// confine adds to whatever policy the guest has sent.
+// reportDirective finds, in a policy, where the browser is to send reports. No policy holds those back.
+var reportDirective = regexp.MustCompile(`(?i)(^|[;,])\s*report-(uri|to)[^;,]*`)
+
+// confine adds to whatever policy the guest has sent, and takes out the headers that have the browser call another host.
 func confine(reply *http.Response) error {
+	for _, name := range []string{"Content-Security-Policy-Report-Only", "Report-To", "Reporting-Endpoints", "Nel"} {
+		reply.Header.Del(name)
+	}
+	for i, policy := range reply.Header["Content-Security-Policy"] {
+		reply.Header["Content-Security-Policy"][i] = reportDirective.ReplaceAllString(policy, "$1")
+	}
 	reply.Header.Add("Content-Security-Policy", previewPolicy)
 	reply.Header.Set("Referrer-Policy", "same-origin")
 	return nil

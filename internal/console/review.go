@@ -129,12 +129,19 @@ func (c *console) closeReview(ctx context.Context, id string) (any, error) {
 type applyRequest struct {
 	Conflicts api.Resolution `json:"conflicts"`
 	// Leave holds the paths of changes that are to stay in the sandbox.
-	Leave  []api.Text `json:"leave"`
-	DryRun bool       `json:"dry_run"`
+	Leave []api.Text `json:"leave"`
+	// Plan names the one that the person has agreed to. Without it, nothing is changed.
+	Plan string `json:"plan"`
 }
 
-// applyReview changes nothing if there is a conflict. That is in the report, and not an error.
-func (c *console) applyReview(ctx context.Context, id string, asked applyRequest) (*intake.Report, error) {
+type applyReply struct {
+	intake.Report
+	Plan string `json:"plan"`
+}
+
+// applyReview changes nothing if there is a conflict, or if the folder's own edits have made
+// the plan another than was agreed to. That is in the reply, and not an error.
+func (c *console) applyReview(ctx context.Context, id string, asked applyRequest) (*applyReply, error) {
 	request, err := c.reviews.find(id)
 	switch {
 	case err != nil:
@@ -163,11 +170,12 @@ func (c *console) applyReview(ctx context.Context, id string, asked applyRequest
 	if err != nil {
 		return nil, err
 	}
-	if !asked.DryRun && len(proposal.Conflicts) == 0 {
+	plan := proposal.Digest()
+	if asked.Plan == plan && len(proposal.Conflicts) == 0 {
 		err = proposal.Apply(ctx, nil)
 	}
 	if proposal.Applied || api.IsKind(err, api.Unavailable) {
 		c.reviews.forget(id) // so that the page cannot close a review that a recovery needs
 	}
-	return &proposal.Report, err
+	return &applyReply{proposal.Report, plan}, err
 }

@@ -40,7 +40,7 @@ func applyInRemoteConsole(t *testing.T, e *Env, host string) {
 	WaitFor(t, "the link", func() bool { return ui.Ended() || strings.HasSuffix(ui.Stdout(), "\n") })
 	origin, code, _ := strings.Cut(strings.TrimSpace(ui.Stdout()), "/#login=")
 	browser := &Server{env: e, URL: origin, HTTP: &http.Client{Transport: &http.Transport{DialContext: e.dialLoopback, DisableKeepAlives: true}}}
-	var known struct{ Token, ID string }
+	var known struct{ Token, ID, Plan string }
 	post := func(path, body string) {
 		status, reply := browser.Call("POST", "/api"+path, body, "Origin", origin, "Authorization", "Bearer "+known.Token)
 		if err := json.Unmarshal([]byte(reply), &known); err != nil || status != http.StatusOK {
@@ -50,6 +50,7 @@ func applyInRemoteConsole(t *testing.T, e *Env, host string) {
 	post("/login", `{"code": "`+code+`"}`)
 	post("/sandboxes/shown/reviews", "")
 	post("/reviews/"+known.ID+"/apply", "")
+	post("/reviews/"+known.ID+"/apply", `{"plan": "`+known.Plan+`"}`)
 	wantText(t, e.ReadFile("by-console"), "taken\n")
 	ui.Signal(os.Interrupt)
 	ui.Wait().WantStatus(0).WantInStderr("serving until Ctrl-C")

@@ -4,7 +4,11 @@ package intake
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
 	"io"
+	"slices"
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/client"
@@ -80,6 +84,16 @@ func Propose(ctx context.Context, c *client.Client, folder *apply.Folder, reques
 	p.Conflicts = append([]api.FileConflict{}, p.plan.Conflicts...)
 	p.Skipped = append([]api.Text{}, p.plan.Skipped...)
 	return p, nil
+}
+
+// Digest is the same for two proposals only if they say the same, and turn the same versions into the same.
+func (p *Proposal) Digest() string {
+	versions := map[string][2]*api.FileVersion{}
+	for _, action := range slices.Concat(p.plan.Removals, p.plan.Writes) {
+		versions[fmt.Sprintf("%q", action.Path)] = [2]*api.FileVersion{action.Before, action.After}
+	}
+	data, _ := json.Marshal([]any{p.Files, p.Skipped, p.Warnings, versions}) // these are plain values
+	return fmt.Sprintf("%x", sha256.Sum256(data))
 }
 
 // Size is how much Apply will write.

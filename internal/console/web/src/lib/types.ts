@@ -96,6 +96,8 @@ export type Resolution = 'fail' | 'markers' | 'host' | 'sandbox'
 export interface ApplyReport {
   folder: Text
   applied: boolean
+  /** Sent back, it agrees to this plan and no other. */
+  plan: string
   files: { path: Text; status: string; merged?: boolean; markers?: boolean }[]
   conflicts: { path: Text; reason: string }[]
   skipped: Text[]

@@ -57,21 +57,28 @@ interface Props {
 
 export function ApplyDialog({ review, left, onApplied, onClose }: Props): JSX.Element {
   const [chosen, choose] = useState<Resolution>()
+  const [outdated, setOutdated] = useState(false)
   const ask = useCallback(
-    (dry_run: boolean) =>
-      call<ApplyReport>('POST', `/reviews/${review.id}/apply`, { dry_run, conflicts: chosen ?? 'fail', leave: [...left].map(({ path }) => path) }),
+    (plan?: string) =>
+      call<ApplyReport>('POST', `/reviews/${review.id}/apply`, { plan, conflicts: chosen ?? 'fail', leave: [...left].map(({ path }) => path) }),
     [review.id, left, chosen],
   )
-  const plan = useLoad(useCallback(() => ask(true), [ask]))
+  const plan = useLoad(ask)
   const conflicts = plan.data?.conflicts ?? []
   const apply = async () => {
-    const report = await ask(false)
+    const report = await ask(plan.data?.plan)
+    setOutdated(!report.applied)
     if (report.applied) onApplied(report)
-    else plan.reload() // the folder has changed since the plan
+    else plan.reload()
     return report.applied
   }
   return (
     <Dialog title="Apply to your folder" onClose={onClose} confirm={{ label: 'Apply', blocked: !plan.data || conflicts.length > 0, run: apply }}>
+      {outdated && (
+        <Note tone="warn">
+          <p>Nothing was applied, because your folder has changed since the plan was shown. Read it again.</p>
+        </Note>
+      )}
       <Await loaded={plan}>{(report) => <Plan report={report} />}</Await>
       {(chosen || conflicts.length > 0) && (
         <fieldset>

@@ -1,5 +1,6 @@
 // What a new user does: start a job, allow what it needs, take its work, and see the bill.
 import assert from 'node:assert/strict'
+import { rmSync } from 'node:fs'
 import { dialog, follow, heading, paddock, page, press, read, see, shoot, start, write } from './rig.mjs'
 
 const script = `
@@ -55,6 +56,16 @@ export async function reviewAndApply() {
   assert.throws(() => read('rates.json'))
   await dialog.getByLabel('Keep my side').check()
   await see('merged: both sides edited it', dialog)
+
+  // A plan that is no longer the one on show is not carried out.
+  write('rates.json', 'mine\n')
+  await press('Apply', dialog)
+  await see('your folder has changed since the plan was shown', dialog)
+  await see(/^1 change in /, dialog)
+  assert.doesNotMatch(read('convert.py'), /json\.load/)
+  rmSync(`${process.env.PROJECT}/rates.json`)
+  await press('Apply', dialog)
+  await see(/^2 changes in /, dialog)
   await press('Apply', dialog)
 
   await see('Applied 2 changes')
