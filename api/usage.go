@@ -114,3 +114,6 @@ type Availability struct {
 	// Crashes counts the daemons that ended without being asked to.
 	Crashes int `json:"crashes"`
 }
+
+// CheckLabel is the key of the label on the sandboxes that `paddock check` makes.
+const CheckLabel = "paddock-check"

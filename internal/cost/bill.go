@@ -56,6 +56,7 @@ func (p provider) sessions(s Sandbox, tails bool) (all []session) {
 	timeout := p.Timeout.Duration
 	if p.OwnTimeout {
 		timeout = cmp.Or(s.Timeout, timeout)
+		timeout = min(timeout, cmp.Or(p.LongestTimeout.Duration, timeout))
 	}
 	for _, run := range s.Runs {
 		if len(all) == 0 || run.Began.Sub(all[len(all)-1].ends) > rejoin {

@@ -4,6 +4,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -77,6 +78,7 @@ func TestReplayKeepsEachProvidersRules(t *testing.T) {
 		"the meter runs to the timeout":     {"Vercel", twice, 2*perMinute*0.128 + 10*perMinute*4*0.0212},
 		"work may outlast the timeout":      {"E2B", sized(2, 4, run(0, time.Hour, 0)), 0.1656},
 		"the sandbox's own timeout":         {"E2B", Sandbox{VCPUs: 2, GiB: 4, Timeout: 2 * time.Hour, Runs: []Run{minute}}, 2 * 0.1656},
+		"no longer than it can be set":      {"E2B", Sandbox{VCPUs: 2, GiB: 4, Timeout: 12 * Month, Runs: []Run{minute}}, 24 * 0.1656},
 		"a started hour, once":              {"Azure dynamic sessions", twice, 0.03},
 		"minutes, and disk while asleep":    {"Agent37", Sandbox{VCPUs: 1, GiB: 1, DiskGiBHours: 730, Runs: []Run{run(0, 61*time.Second, 0)}}, 2*perMinute*1.5/730 + 0.09},
 		"peak memory":                       {"AWS AgentCore", sized(2, 4, minute), perMinute * (0.0895 + 2*0.00945)},
@@ -101,6 +103,13 @@ func TestReplayKeepsEachProvidersRules(t *testing.T) {
 	modal, e2b, host := quoteOf(t, months, "Modal"), quoteOf(t, months, "E2B"), quoteOf(t, months, ThisHost)
 	if modal.CreditsUSD != 30.23796 || e2b.FeesUSD != 300 || host.TotalUSD != 80 {
 		t.Errorf("over two months: %+v, %+v, %+v", modal, e2b, host)
+	}
+}
+
+func TestAFleetsHoursAreSummed(t *testing.T) {
+	year := Sandbox{VCPUs: 1, GiB: 1, Runs: []Run{{Began: time.Unix(0, 0), Length: 8760 * time.Hour}}}
+	if basis := builtIn(t).Replay(slices.Repeat([]Sandbox{year}, 300), api.CostOptions{}).Basis; !strings.Contains(basis, "for 2628000 hours") {
+		t.Error(basis)
 	}
 }
 

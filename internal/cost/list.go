@@ -66,6 +66,8 @@ type provider struct {
 	Tail       duration `toml:"tail"`
 	Timeout    duration `toml:"timeout"`
 	OwnTimeout bool     `toml:"own-timeout"`
+	// LongestTimeout bounds a sandbox's own, which may be a year here.
+	LongestTimeout duration `toml:"longest-timeout"`
 
 	Fee    number `toml:"fee"`
 	Credit number `toml:"credit"`

@@ -32,7 +32,7 @@ func (l *List) Price(plan Plan, hostMonthlyUSD float64) api.CostReport {
 		work.Runs = []Run{{Length: length, CPUHours: plan.VCPUs * plan.Busy * plan.Hours, GiBHours: plan.GiB * plan.Hours, PeakGiB: plan.GiB}}
 	}
 	report := l.report([]Sandbox{work}, period{months: 1}, api.CostOptions{HostMonthlyUSD: hostMonthlyUSD, NoTails: true})
-	report.Basis = fmt.Sprintf("%g hours in one month at %g vCPU and %g GiB, with the CPU %.4g%% busy.", plan.Hours, plan.VCPUs, plan.GiB, 100*plan.Busy)
+	report.Basis = fmt.Sprintf("%.10g hours in one month at %g vCPU and %g GiB, with the CPU %.4g%% busy.", plan.Hours, plan.VCPUs, plan.GiB, 100*plan.Busy)
 	report.Caveats = append(report.Caveats, "The hours are taken as billed, so they should include idle tails. All memory is taken to be in use.")
 	return report
 }
@@ -40,12 +40,12 @@ func (l *List) Price(plan Plan, hostMonthlyUSD float64) api.CostReport {
 // Replay quotes measured work.
 func (l *List) Replay(work []Sandbox, options api.CostOptions) api.CostReport {
 	var first, last time.Time
-	var ran time.Duration
+	var ran float64 // hours: a fleet's can be more than a time.Duration holds
 	var count int
 	for _, s := range work {
 		count += min(len(s.Runs), 1)
 		for _, run := range s.Runs {
-			if ran += run.Length; first.IsZero() || run.Began.Before(first) {
+			if ran += run.Length.Hours(); first.IsZero() || run.Began.Before(first) {
 				first = run.Began
 			}
 			if ended := run.Began.Add(run.Length); ended.After(last) {
@@ -60,7 +60,7 @@ func (l *List) Replay(work []Sandbox, options api.CostOptions) api.CostReport {
 	when := period{first, max(1, int(ceil(float64(last.Sub(first)-24*time.Hour)/float64(Month))))}
 	report := l.report(work, when, options)
 	report.Basis = fmt.Sprintf("%s, running for %s in all, from %s to %s, with the fees and credits of %s.",
-		plural(count, "sandbox", "sandboxes"), roundTime(ran), first.Format(time.DateOnly), last.Format(time.DateOnly), plural(when.months, "month", "months"))
+		plural(count, "sandbox", "sandboxes"), hoursText(ran), first.Format(time.DateOnly), last.Format(time.DateOnly), plural(when.months, "month", "months"))
 	report.Caveats = append(report.Caveats,
 		"A sandbox is taken to sleep there whenever it was frozen, paused or stopped here, and to run there as fast as here.",
 		"One that had no --cpus or --memory is given the smallest size that holds what it used.")
@@ -77,11 +77,15 @@ func plural(n int, one, many string) string {
 	return fmt.Sprint(n, " ", many)
 }
 
-func roundTime(d time.Duration) time.Duration {
-	if d < time.Minute {
-		return d.Round(10 * time.Millisecond)
+func hoursText(hours float64) string {
+	if hours >= 100 {
+		return fmt.Sprintf("%.0f hours", hours)
 	}
-	return d.Round(time.Second)
+	d := time.Duration(hours * float64(time.Hour))
+	if d < time.Minute {
+		return d.Round(10 * time.Millisecond).String()
+	}
+	return d.Round(time.Second).String()
 }
 
 // period is some billing months, from the first use.

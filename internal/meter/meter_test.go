@@ -213,6 +213,21 @@ func TestLongReportsMissNoRow(t *testing.T) {
 	w.want("after pruning", float64(len(w.report(api.UsageQuery{}).Rows)), 0)
 }
 
+func TestAChecksSandboxesAreNotPricedAsWork(t *testing.T) {
+	w := newWorld(t, "2026-03-01 12:00:00")
+	own, checks := w.status(api.Running, nil), w.status(api.Running, nil)
+	checks.Metered = store.Metered{ID: "b", Labels: map[string]string{api.CheckLabel: "7"}}
+	w.Note(own)
+	w.Note(checks)
+	w.pass(time.Second)
+	for _, sandbox := range []string{"", "b"} {
+		if work, err := w.Work(t.Context(), api.UsageQuery{Sandbox: sandbox}); err != nil || len(work) != 1 {
+			t.Errorf("%q: got %+v, %v", sandbox, work, err)
+		}
+	}
+	w.want("in the usage", float64(w.report(api.UsageQuery{}).Total.Sandboxes), 2)
+}
+
 func TestABudgetLastsACalendarMonth(t *testing.T) {
 	w := newWorld(t, "2026-03-31 23:00:00")
 	w.teams = []api.Team{{Name: "red", TeamLimits: api.TeamLimits{Budget: 100}}, {Name: "blue", TeamLimits: api.TeamLimits{Budget: 1}}}

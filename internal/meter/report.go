@@ -161,10 +161,14 @@ func (m *Meter) Report(ctx context.Context, query api.UsageQuery) (api.UsageRepo
 }
 
 // Work returns the usage that query chooses, up to this moment, for pricing.
+// A check's sandboxes are no one's work, and count only if asked for by name.
 func (m *Meter) Work(ctx context.Context, query api.UsageQuery) ([]cost.Sandbox, error) {
 	var all []cost.Sandbox
 	index := map[string]int{}
 	err := m.eachSpan(ctx, query, func(s store.Span) {
+		if s.Labels[api.CheckLabel] != "" && s.Team == "" && query.Sandbox == "" {
+			return
+		}
 		if _, known := index[s.ID]; !known {
 			index[s.ID], all = len(all), append(all, cost.Sandbox{})
 		}

@@ -3,6 +3,7 @@
 package server
 
 import (
+	"fmt"
 	"net/http"
 	"time"
 
@@ -68,6 +69,9 @@ func (s *Server) askCost(w http.ResponseWriter, r *http.Request) error {
 	var options api.CostOptions
 	if err := readJSON(w, r, &options); err != nil {
 		return err
+	}
+	if _, err := config.Amount(fmt.Sprint(options.HostMonthlyUSD)); err != nil {
+		return api.Errorf(api.Invalid, "the host's monthly price: %w", err)
 	}
 	return s.replyWithCost(w, r, options)
 }
