@@ -103,6 +103,11 @@ func TestUsageMatchesTheKernelAcrossACrash(t *testing.T) {
 		}
 		e.Run("usage").WantStatus(0).WantInStdout("dev", fork, "total", "CHARGE")
 		e.Run("usage", "--by", "week").WantStatus(2).WantInStderr("label:KEY")
+		for _, price := range []float64{-1, 1e308} {
+			if _, err := e.Client().CostWith(t.Context(), api.UsageQuery{}, api.CostOptions{HostMonthlyUSD: price}); !api.IsKind(err, api.Invalid) {
+				t.Errorf("a host at %g a month: %v", price, err)
+			}
+		}
 		e.Run("usage", "nobody").WantStatus(1).WantInStderr("no sandbox")
 		e.Run("cost", "dev").WantStatus(0).WantInStdout("1 sandbox, running for", "Daytona", "idle tails", "This host", "40.00", "as of 20")
 	})
@@ -157,6 +162,7 @@ func TestABudgetPausesATeamAndDeletesNothing(t *testing.T) {
 	spender, other := teamCaller{t, s, s.Key}, teamCaller{t, s, s.NewKey("other")}
 	id := spender.must("POST", "/v2/sandboxes", `{"timeout": 600}`)["sandboxID"].(string)
 	bystander := other.must("POST", "/v2/sandboxes", `{"timeout": 600}`)["sandboxID"].(string)
+	build := spender.must("POST", "/v3/templates", `{"name": "early"}`)
 	e.Must("exec", "--detach", id, "--", "sleep", "4242")
 	e.Must("team", "set", "default", "--budget", fmt.Sprint(usageOf(e, "--team", "default").Total.Charge+2))
 
@@ -164,9 +170,16 @@ func TestABudgetPausesATeamAndDeletesNothing(t *testing.T) {
 	if reason := e.Inspect(id).Reason; !strings.Contains(reason, "budget") || e.Inspect(bystander).State != api.Running {
 		t.Errorf("paused since %q; the other team's is %s", reason, e.Inspect(bystander).State)
 	}
-	for _, path := range []string{"/v2/sandboxes", "/sandboxes/" + id + "/connect"} {
-		if status, reply := spender.do("POST", path, `{"timeout": 600}`); status != http.StatusTooManyRequests || !strings.Contains(reply, "budget") {
-			t.Errorf("POST %s: %d %s", path, status, reply)
+	for _, call := range [][2]string{
+		{"/v2/sandboxes", `{"timeout": 600}`},
+		{"/sandboxes/" + id + "/connect", `{"timeout": 600}`},
+		{"/sandboxes/" + id + "/connect", `{"timeout": 600, "memory": false}`}, // which must leave the memory be
+		{"/sandboxes/" + id + "/fork", `{}`},
+		{"/v3/templates", `{"name": "late"}`},
+		{fmt.Sprint("/v2/templates/", build["templateID"], "/builds/", build["buildID"]), `{"fromImage": "base"}`},
+	} {
+		if status, reply := spender.do("POST", call[0], call[1]); status != http.StatusTooManyRequests || !strings.Contains(reply, "budget") {
+			t.Errorf("POST %s: %d %s", call, status, reply)
 		}
 	}
 	e.Run("usage", "--by", "team").WantStatus(0).WantInStdout("default", "other").WantInStderr("so its sandboxes are paused")
@@ -174,4 +187,20 @@ func TestABudgetPausesATeamAndDeletesNothing(t *testing.T) {
 	e.Must("team", "set", "default", "--budget", "100000")
 	spender.must("POST", "/sandboxes/"+id+"/connect", `{"timeout": 600}`)
 	e.Run("ps", id).WantStatus(0).WantInStdout("sleep 4242")
+}
+
+func TestNewRulesDoNotThawASandboxThatIsOverBudget(t *testing.T) {
+	e := New(t)
+	e.Environ = append(e.Environ, "PADDOCK_RATE_SANDBOX_HOUR=3600")
+	s := e.Serve("--min-isolation", api.ContainerTier, "--default-isolation", api.ContainerTier) // which cannot pause
+	e.WriteFile("small.tar", string(imagetest.Saved(t, imagetest.Image(t, v1.Config{}, imagetest.Busybox(t)))))
+	e.Must("image", "import", "small.tar", "-t", api.BaseImage)
+	id := teamCaller{t, s, s.Key}.must("POST", "/v2/sandboxes", `{"timeout": 600}`)["sandboxID"].(string)
+	e.Must("team", "set", "default", "--budget", fmt.Sprint(usageOf(e).Total.Charge/2))
+	WaitFor(t, "the freeze", func() bool { box := e.Inspect(id); return box.State == api.Frozen && box.ExpiresAt.IsZero() })
+
+	e.Run("net", "allow", id, "GET example.com/a").WantStatus(1).WantInStderr("the rules apply", "budget")
+	if state := e.Inspect(id).State; state != api.Frozen {
+		t.Errorf("it is %s", state)
+	}
 }

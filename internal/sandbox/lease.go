@@ -111,6 +111,9 @@ func (m *Manager) SetDeadline(ctx context.Context, ref string, term time.Duratio
 func (m *Manager) Resume(ctx context.Context, ref string, term time.Duration, reboot bool) (resumed bool, err error) {
 	err = m.withLease(ctx, ref, func(b *box, lease Lease) error {
 		if resumed = b.tenant().Suspended(); resumed {
+			if err := m.Meter.Allow(b.snapshot().Tenancy.Team); err != nil { // before a reboot gives up the memory
+				return err
+			}
 			if reboot {
 				if err := m.stop(ctx, b, ""); err != nil {
 					return err

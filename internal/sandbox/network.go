@@ -130,7 +130,10 @@ func (m *Manager) updateNetwork(ctx context.Context, b *box, change func(*api.Ne
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), configureTimeout)
 	defer cancel()
-	err := r.setFrozen(ctx, false)
+	err := m.Meter.Allow(next.Tenancy.Team) // a thaw would undo a budget's freeze
+	if err == nil {
+		err = r.setFrozen(ctx, false)
+	}
 	if err == nil {
 		err = r.agent.Configure(ctx, wire.Configure{Config: m.agentConfig(b, next)})
 	}
