@@ -64,7 +64,11 @@ func (t *trial) pause() error {
 	}
 	var pausing, waking []time.Duration
 	for range wakes {
-		began := time.Now()
+		running, err := t.Inspect(t.ctx, id)
+		if err != nil {
+			return err
+		}
+		process, began := findProcess(running.PID), time.Now()
 		paused, err := t.Pause(t.ctx, id)
 		if declared, err := t.refused(api.CanKeepMemory, "a pause", err); declared || err != nil {
 			return err
@@ -72,6 +76,9 @@ func (t *trial) pause() error {
 		pausing = append(pausing, time.Since(began))
 		if paused.PID != 0 {
 			return brokenf("after a pause the sandbox is %s, and still has a process on the host", paused.State)
+		}
+		if err := t.wantEnded(process); err != nil {
+			return err
 		}
 		after, err := t.askHolder(id)
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	mathrand "math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -48,10 +49,9 @@ func Probe(args []string) int {
 // hold keeps random bytes in memory alone. It tells each caller how many have called, and then their hash.
 func hold(_, _, _ string) error {
 	memory := make([]byte, holderBytes)
-	rand.Read(memory[:mib])
-	for at := mib; at < len(memory); at += mib {
-		copy(memory[at:], memory[:mib])
-	}
+	var seed [32]byte
+	rand.Read(seed[:])
+	_, _ = mathrand.NewChaCha8(seed).Read(memory) // it cannot fail, and is quicker than a guest's kernel
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", fmt.Sprint("127.0.0.1:", holderPort))
 	for calls := 1; err == nil; calls++ {
 		var conn net.Conn

@@ -2,6 +2,7 @@ package check
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -20,6 +21,8 @@ const (
 
 	crowd = 8
 )
+
+const statusKilled = 128 + 9
 
 func (t *trial) size() error {
 	usual, each, err := t.crowd()
@@ -58,14 +61,17 @@ func (t *trial) crowd() (_ *api.Sandbox, each int64, _ error) {
 		return nil, 0, err
 	}
 	for _, sandbox := range sandboxes {
-		_, err := t.await(time.Second, func() (bool, error) {
+		read, err := t.await(time.Second, func() (bool, error) {
 			samples, err := t.UsageSamples(t.ctx, sandbox.ID, time.Time{})
-			if len(samples) > 0 && samples[len(samples)-1].State != api.Starting {
+			if len(samples) > 0 && samples[len(samples)-1].State != api.Starting && samples[len(samples)-1].MemoryBytes > 0 {
 				each += samples[len(samples)-1].MemoryBytes / crowd
 				return true, nil
 			}
 			return false, err
 		})
+		if err == nil && !read {
+			err = errors.New("the meter gave no reading of a running sandbox's memory")
+		}
 		if err := cmp.Or(err, t.Remove(t.ctx, sandbox.ID, true)); err != nil {
 			return nil, 0, err
 		}
@@ -102,13 +108,15 @@ func (t *trial) memoryLimit() error {
 		return err
 	}
 	ended := "a process that passed it"
-	switch _, status, err := t.try(id, "", probe("allocate", strconv.Itoa(pastMemory), t.options.Patience.String())...); {
+	switch text, status, err := t.try(id, "", probe("allocate", strconv.Itoa(pastMemory), t.options.Patience.String())...); {
 	case t.endedFor(id, "memory"):
 		ended = "the sandbox when a process passed it"
 	case err != nil:
 		return err
 	case status == 0:
 		return brokenf("a process held %d MiB under a memory limit of %d MiB", pastMemory, memoryLimit)
+	case status != statusKilled && !strings.Contains(text, "memory"):
+		return fmt.Errorf("a process ended with status %d, and not for want of memory: %.200s", status, text)
 	}
 	t.measured("A memory limit of %d MiB ended %s, and let one within it be.", memoryLimit, ended)
 	return nil

@@ -70,6 +70,7 @@ func (t *trial) waiting() error {
 	if err != nil {
 		return err
 	}
+	process := findProcess(sandbox.PID)
 	if _, err := t.Spawn(t.ctx, sandbox.ID, api.Command{Argv: []api.Text{"sleep", "3600"}}); err != nil {
 		return err
 	}
@@ -96,14 +97,22 @@ func (t *trial) waiting() error {
 		}
 	}
 	if rest != api.Paused {
-		t.measured("It is never paused, so it holds that memory until it is stopped.")
+		t.configured("It is never paused, so it holds that memory until it is stopped.")
 		t.limited(api.CanKeepMemory)
 		return nil
 	}
 	if last := samples[len(samples)-1]; last.MemoryBytes != 0 {
 		return brokenf("a paused sandbox holds %s of memory", sizeText(last.MemoryBytes))
 	}
-	t.measured("Paused, which it was by itself: no CPU and no memory.")
+	if err := t.wantEnded(process); err != nil {
+		return err
+	}
+	if process.seen() {
+		t.measured("Paused, which it was by itself: its process on the host has ended, so no CPU and no memory.")
+	} else {
+		t.measured("It was paused by itself.")
+		t.configured("A paused sandbox has no process, so no CPU and no memory. The daemon's processes cannot be seen from here.")
+	}
 	t.configured("It is frozen after half of its idle time, and paused after all of it. The default is %s.", api.DefaultIdleMS*time.Millisecond)
 	return nil
 }

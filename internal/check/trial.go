@@ -48,7 +48,7 @@ type Daemon interface {
 
 const (
 	// mark is the label of a check's sandboxes, and begins the names of its images.
-	mark = "paddock-check"
+	mark = api.CheckLabel
 	// leftoverAge is past the longest that a question takes.
 	leftoverAge    = 3 * questionTimeout
 	probePath      = "./paddock-probe"

@@ -58,7 +58,7 @@ type faulty struct {
 	// lacks is left out of what the tier declares.
 	lacks                                               string
 	pauseStops, refusesPause, forksFiles, ignoresChange bool
-	staleRecord, damagesExport                          bool
+	staleRecord, damagesExport, feignsPause, noSamples  bool
 }
 
 func (f faulty) Tier(ctx context.Context, name string) (api.Tier, error) {
@@ -95,10 +95,22 @@ func (f faulty) Pause(ctx context.Context, id string) (*api.Sandbox, error) {
 	switch {
 	case f.refusesPause:
 		return nil, api.Errorf(api.Unsupported, "it cannot")
+	case f.feignsPause:
+		return &api.Sandbox{State: api.Paused}, nil
 	case f.pauseStops:
 		return f.Stop(ctx, id)
 	}
 	return f.Client.Pause(ctx, id)
+}
+
+func (f faulty) UsageSamples(ctx context.Context, id string, since time.Time) ([]api.UsageSample, error) {
+	switch {
+	case f.noSamples:
+		return nil, nil
+	case f.feignsPause:
+		return []api.UsageSample{{State: api.Paused}}, nil
+	}
+	return f.Client.UsageSamples(ctx, id, since)
 }
 
 func (f faulty) Fork(ctx context.Context, id string, request api.ForkRequest) ([]api.Sandbox, error) {
@@ -139,6 +151,11 @@ func TestCheckFailsWhenAPromiseIsBroken(t *testing.T) {
 			_, _ = c.ChangeNetwork(t.Context(), id, api.NetworkChange{Allow: argv[4:5]}) // without it the case fails
 		}
 	}
+	hogFails := func(_ *client.Client, _ string, command *api.Command) {
+		if slices.Contains(command.Argv, "384") {
+			command.Argv = []api.Text{"false"}
+		}
+	}
 	var cases sync.WaitGroup
 	turns := make(chan struct{}, 4)
 	for _, c := range []struct {
@@ -148,6 +165,10 @@ func TestCheckFailsWhenAPromiseIsBroken(t *testing.T) {
 		says     string
 	}{
 		{3, faulty{create: func(r *api.CreateRequest) { r.IdleMS = api.NeverIdle }}, check.Fail, "was not paused"},
+		{3, faulty{feignsPause: true, create: func(r *api.CreateRequest) { r.IdleMS = api.NeverIdle }}, check.Fail, "still has a process"},
+		{4, faulty{feignsPause: true}, check.Fail, "still has a process"},
+		{8, faulty{noSamples: true}, check.Fail, "gave no reading"},
+		{8, faulty{exec: hogFails}, check.Fail, "not for want of memory"},
 		{1, faulty{onHost: true}, check.Fail, "runs on the host's kernel"},
 		{1, faulty{onHost: true, lacks: api.HasOwnKernel}, check.Limit, "No: a sandbox runs on the host's kernel"},
 		{2, faulty{exec: func(_ *client.Client, _ string, c *api.Command) { c.Argv = c.Argv[:1] }}, check.Fail, "not what it was given"},
