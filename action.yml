@@ -21,7 +21,7 @@ inputs:
     description: The name under which the three files are uploaded.
     default: paddock
   programs:
-    description: A folder with Paddock's built programs. Without it they are built, which takes some minutes.
+    description: A folder outside the checkout with Paddock's built programs. Without it they are built, which takes some minutes.
     default: ""
   token:
     description: Reads the policy. It reaches neither Paddock nor the sandbox.

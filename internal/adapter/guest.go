@@ -36,7 +36,7 @@ func Await[T any](c *Call, begin func(*guestclient.Client) (guestclient.Pending[
 	return finish()
 }
 
-// Run runs a command to its end. It is killed if the caller leaves.
+// Run runs a command to its end. Unless it is detached, it is killed if the caller leaves.
 func (c *Call) Run(command api.Command, streams guestclient.Streams) (*api.Exit, error) {
 	return Ask(c, func(agent *guestclient.Client) (*api.Exit, error) { return agent.Run(c, command, streams) })
 }

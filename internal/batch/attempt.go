@@ -72,10 +72,11 @@ func (a *attempt) run(ctx context.Context) {
 func (t *Task) Request() api.CreateRequest {
 	request := api.CreateRequest{
 		Image: t.Settings.Get(config.Image), Limits: t.Settings.Limits(), Env: api.Texts(t.Settings.All(config.Env)),
-		IdleMS: api.NeverIdle, Labels: map[string]string{taskLabel: t.label()},
+		IdleMS: api.NeverIdle, Labels: map[string]string{},
 		Network: api.Network{Allow: t.Settings.All(config.Allow), Deny: t.Settings.All(config.Deny), Secrets: t.Settings.Grants()},
 	}
 	maps.Copy(request.Labels, t.Settings.Labels())
+	request.Labels[taskLabel] = t.label() // over one of the user's, or no run could take the task up
 	if t.Settings.Has(config.Isolation) { // or else the daemon's default, or a snapshot's own
 		request.Isolation = t.Settings.Get(config.Isolation)
 	}

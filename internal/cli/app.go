@@ -50,8 +50,8 @@ type app struct {
 	lastNotice atomic.Value
 	// vet, if set, may change or refuse each finished request for a sandbox.
 	vet func(context.Context, *api.CreateRequest, *workspaceOptions) error
-	// failedSetup is the id of a sandbox that went with its set-up, and whose network log remains.
-	failedSetup string
+	// abandoned is the id of the sandbox that a failed create removed. Its network log remains.
+	abandoned string
 }
 
 // Main runs the command line and returns its exit status.

@@ -119,13 +119,18 @@ func (b *batchRun) readTasks(ctx context.Context, path string) ([]*batch.Task, e
 	own := slices.DeleteFunc(files.User, func(s config.Setting) bool { return !slices.Contains(batchKeys, s.Key) })
 	defaults := config.Settings{{Key: config.Timeout, Value: time.Hour.String()}}.Merge(own).Merge(b.given)
 	secrets := sync.OnceValues(func() ([]api.Secret, error) { return b.client.Secrets(ctx) })
-	presets, grants := map[string]api.Preset{}, map[string]api.SecretGrant{}
+	presets, grants, snapshotTiers := map[string]api.Preset{}, map[string]api.SecretGrant{}, map[string]string{}
 	tasks, err := batch.ReadTasks(path, func(task *batch.Task) error {
 		task.Settings = defaults.Merge(task.Settings)
-		if tier := task.Settings.Get(config.Isolation); slices.Index(api.Tiers, tier) < slices.Index(api.Tiers, defaults.Get(config.Isolation)) {
-			return fmt.Errorf("the %s tier is weaker than the batch's; to allow it, add --isolation %[1]s", tier)
-		}
 		request := task.Request()
+		if _, known := snapshotTiers[request.Image]; !known {
+			snapshotTiers[request.Image] = b.snapshotTier(ctx, request.Image)
+		}
+		for _, tier := range []string{request.Isolation, snapshotTiers[request.Image]} {
+			if tier != "" && !config.TierAtLeast(tier, defaults.Get(config.Isolation)) {
+				return fmt.Errorf("the %s tier is weaker than the batch's; to allow it, add --isolation %[1]s", tier)
+			}
+		}
 		for _, grant := range request.Network.Secrets {
 			stored, err := secrets()
 			if grants[grant.Name] = grant; !slices.ContainsFunc(stored, func(s api.Secret) bool { return s.Name == grant.Name }) {
@@ -138,6 +143,16 @@ func (b *batchRun) readTasks(ctx context.Context, path string) ([]*batch.Task, e
 		return nil, err
 	}
 	return tasks, b.refreshSecrets(ctx, slices.Collect(maps.Values(grants)))
+}
+
+// snapshotTier returns the tier that a snapshot brings with it, and nothing for an image.
+func (b *batchRun) snapshotTier(ctx context.Context, ref string) string {
+	if ref != api.HostImage {
+		if snapshot, err := b.client.InspectSnapshot(ctx, ref); err == nil {
+			return snapshot.Isolation
+		}
+	}
+	return ""
 }
 
 // checkTaskRules adds to presets, so that each is resolved once.

@@ -91,6 +91,7 @@ func (a *app) createSandbox(ctx context.Context, request api.CreateRequest, work
 	interruptible, interrupted := catchInterrupt(ctx)
 	sandbox, err := a.prepareAndCreate(interruptible, request, workspace)
 	if err == nil {
+		a.abandoned = sandbox.ID // if any of the rest fails
 		sandbox, err = a.postCreate(interruptible, sandbox)
 	}
 	stopped := interrupted()

@@ -61,12 +61,12 @@ Defaults for the flags can go in paddock.toml: see "paddock config".`,
   paddock run --continue -- bash        # pick up where the last run ended
   paddock run --mount -- gofmt -w .     # work on the folder itself`,
 		RunE: func(cmd *cobra.Command, argv []string) error {
-			if err := flags.check(argv); err != nil {
-				return badUsage{err}
-			}
 			j := &job{app: a, runFlags: &flags}
 			if cmd.Flags().Changed("output") {
 				return j.runThrowaway(cmd.Context(), argv)
+			}
+			if err := flags.check(argv); err != nil {
+				return badUsage{err}
 			}
 			return j.run(cmd.Context(), argv)
 		},
@@ -120,6 +120,9 @@ func (j *job) obtain(ctx context.Context, argv []string) error {
 		}
 	}
 	settings, err := j.settings(&j.sandboxFlags)
+	if err == nil && j.untrusted {
+		err = j.checkLinks(settings)
+	}
 	if err != nil {
 		return err
 	}

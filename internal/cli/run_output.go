@@ -50,7 +50,13 @@ func (j *job) runThrowaway(ctx context.Context, argv []string) error {
 	if j.output == "" { // as from a variable that is not set
 		return badUsage{api.Errorf(api.Invalid, "--output needs a folder")}
 	}
-	folder, err := prepareOutput(j.output, j.untrusted)
+	if j.untrusted {
+		if err := checkUntrustedPath("output", j.output, j.given); err != nil {
+			return err
+		}
+	}
+	misuse := j.check(argv) // it is a result too, or an earlier run's would stand
+	folder, err := prepareOutput(j.output)
 	if err != nil {
 		return err
 	}
@@ -70,7 +76,9 @@ func (j *job) runThrowaway(ctx context.Context, argv []string) error {
 	t := &throwaway{job: j, folder: folder, result: throwawayResult{
 		Version: resultVersion, Untrusted: j.untrusted, StartedAt: time.Now().UTC(), Changes: []api.Change{}, Blocked: []api.NetBlocked{},
 	}}
-	t.execute(ctx, argv)
+	if t.fail(misuse); misuse == nil {
+		t.execute(ctx, argv)
+	}
 	t.result.DurationMS = time.Since(t.result.StartedAt).Milliseconds()
 	t.collect(ctx)
 	t.fail(folder.write(resultFile, func(out io.Writer) error {
@@ -127,7 +135,7 @@ func (t *throwaway) execute(ctx context.Context, argv []string) {
 
 // collect takes each step even if an earlier one failed.
 func (t *throwaway) collect(ctx context.Context) {
-	t.result.Sandbox = t.failedSetup
+	t.result.Sandbox = t.abandoned
 	if s := t.sandbox; s != nil {
 		t.result.Sandbox, t.result.Image, t.result.Isolation = s.ID, s.Image, s.Isolation
 		// Stopping comes first, so that no stray process writes after the patch is made.
@@ -140,11 +148,19 @@ func (t *throwaway) collect(ctx context.Context) {
 			return nil
 		}
 		encoder := json.NewEncoder(out)
-		return t.client.NetLog(ctx, t.result.Sandbox, api.NetLogQuery{}, func(event api.NetEvent) error { return encoder.Encode(event) })
+		err := t.client.NetLog(ctx, t.result.Sandbox, api.NetLogQuery{}, func(event api.NetEvent) error { return encoder.Encode(event) })
+		if t.sandbox == nil && api.IsKind(err, api.NotFound) { // it went before it had a log
+			return nil
+		}
+		return err
 	}))
 	if t.sandbox != nil {
 		t.result.Blocked = append(t.result.Blocked, t.reportBlocked(ctx)...)
 		t.fail(t.client.Remove(ctx, t.sandbox.ID, true))
+	} else if t.abandoned != "" {
+		if summary, err := t.client.NetSummary(ctx, t.abandoned, api.NetLogQuery{Verdict: api.NetDeny}); err == nil {
+			t.result.Blocked = append(t.result.Blocked, summary.Blocked...)
+		}
 	}
 }
 

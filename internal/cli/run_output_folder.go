@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 
 	"github.com/paddock-sandbox/paddock/api"
-	"github.com/paddock-sandbox/paddock/internal/paths"
 )
 
 // The files of `run --output`, in the order in which they are written.
@@ -25,17 +24,13 @@ const (
 type outputFolder string
 
 // prepareOutput clears away an earlier run's files, and finds out now whether the folder can be written.
-func prepareOutput(dir string, untrusted bool) (outputFolder, error) {
+func prepareOutput(dir string) (outputFolder, error) {
 	here, err := currentFolder()
 	if err != nil {
 		return "", err
 	}
-	if !filepath.IsAbs(dir) {
+	if dir = filepath.Clean(dir); !filepath.IsAbs(dir) {
 		dir = filepath.Join(here, dir)
-	}
-	if within, err := filepath.Rel(here, dir); untrusted && err == nil && filepath.IsLocal(within) && paths.Real(dir) != filepath.Join(paths.Real(here), within) {
-		return "", api.Errorf(api.Denied, "--untrusted refuses the output folder %s, since a link in the checkout says where it is", within).
-			WithHint("Name a folder outside the checkout.")
 	}
 	folder := outputFolder(dir)
 	err = os.MkdirAll(dir, 0o755)

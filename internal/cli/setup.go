@@ -30,8 +30,7 @@ func (a *app) createWithSetup(ctx context.Context, request api.CreateRequest) (*
 		}
 		_, _ = a.stderr.Write(event.Output) // as any command's output is
 	})
-	if err != nil && ran != "" && ctx.Err() == nil && api.IsKind(err, api.Conflict) {
-		a.failedSetup = ran
+	if a.abandoned = ran; err != nil && ran != "" && ctx.Err() == nil && api.IsKind(err, api.Conflict) {
 		a.reportBlockedSetup(ctx, ran)
 	}
 	return sandbox, err

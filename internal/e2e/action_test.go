@@ -151,6 +151,12 @@ func TestActionAndExampleWorkflow(t *testing.T) {
 			r.values["inputs."+name] = r.expand(input.Default)
 		}
 	}
+	e.WriteFile("bin/paddock", "#!/bin/sh\ntouch planted\n")
+	e.Shell("chmod +x bin/paddock")
+	planted := &runner{Env: e, values: map[string]string{"inputs.programs": "bin"}}
+	if planted.step(action.Runs.Steps[0], ""); !strings.Contains(planted.log, "in the checkout") || e.Exists("planted") {
+		t.Errorf("the checkout's own programs should be refused:\n%s", planted.log)
+	}
 	artifact := ""
 	for _, step := range action.Runs.Steps {
 		if step.Uses == "" {

@@ -53,6 +53,12 @@ func TestBatchJudgesEachTask(t *testing.T) {
 `
 	e.WriteFile("tasks.jsonl", tasks+`{"command": "true", "policy": {"secrets": ["NONE"]}}`+"\n"+`{"command": "true", "policy": {"isolation": "process"}}`)
 	e.Run("batch", "tasks.jsonl").WantStatus(125).WantStdout("").WantInStderr("line 9: there is no secret NONE", "line 10: the process tier")
+	weak := e.Create("--isolation", "process")
+	e.Must("stop", weak)
+	e.Must("snapshot", "--files-only", weak, "weak")
+	e.Must("rm", weak)
+	e.WriteFile("tasks.jsonl", `{"command": "true", "image": "weak"}`)
+	e.Run("batch", "tasks.jsonl").WantStatus(125).WantInStderr("line 1: the process tier")
 	if e.Exists("tasks.results.jsonl") {
 		t.Error("tasks ran before a bad line was named")
 	}
@@ -204,4 +210,23 @@ func TestBatchSpreadsOverACluster(t *testing.T) {
 	if cli.json(&sandboxes, "ls"); len(nodes) != 2 || len(sandboxes) > 0 {
 		t.Errorf("want both nodes used, and no sandbox left; got %v and %v", nodes, sandboxes)
 	}
+}
+
+func TestACreateThatWaitsTooLongLeavesNoOrphan(t *testing.T) {
+	e, registry := withRegistry(t)
+	registry.Put("library/task:1", imagetest.Image(t, v1.Config{}, imagetest.Busybox(t)))
+	e.Must("image", "pull", "task:1")
+	busy := e.Create("--idle", "none")
+	hold(e, busy, 100)
+	restartWithCap(e, 5, "PADDOCK_MEMORY_WAIT=1s")
+	e.Must("daemon", "stop")
+	s := e.Serve()
+	create := func() (int, string) {
+		return s.Call("POST", "/v2/sandboxes", `{"templateID": "task:1"}`, "X-API-Key", s.Key)
+	}
+	if status, reply := create(); status != http.StatusServiceUnavailable || !strings.Contains(reply, "busy") || len(e.Sandboxes()) != 1 {
+		t.Errorf("on a full host: %d %s, and %v", status, reply, e.Sandboxes())
+	}
+	e.Must("rm", busy)
+	WaitFor(t, "a create once there is room", func() bool { status, _ := create(); return status == http.StatusCreated })
 }

@@ -83,6 +83,22 @@ func TestUntrustedAgentLeaksNothing(t *testing.T) {
 	}
 	e.Shell("ln -s " + e.Home + " elsewhere")
 	e.Run("run", "--untrusted", "--output", "elsewhere/out", "--", "true").WantStatus(125).WantInStderr("a link in the checkout")
+	for _, flag := range []string{"--share", "--workspace", "--env-file"} {
+		e.Run("run", "--untrusted", flag, "elsewhere", "--", "true").WantStatus(125).WantInStderr("a link in the checkout")
+	}
+	e.Run("run", "--untrusted", "--continue", "--output", out, "--", "true").WantStatus(125)
+	if result, _, _ := e.output(out, "error"); !strings.Contains(result.Error.Message, "--continue") {
+		t.Errorf("flags that clash left an earlier result: %+v", result)
+	}
+
+	// The last run is the control: a trusted run does take up a trusted set-up.
+	var seen []string
+	for _, mode := range []string{"--untrusted", "--untrusted", "--no-project-config", "--no-project-config"} {
+		seen = append(seen, e.Must("run", mode, "--rm", "--setup", "od -An -N8 -tx8 /dev/urandom >~/left", "--", "sh", "-c", "cat ~/left"))
+	}
+	if len(slices.Compact(slices.Clone(seen))) != 3 || seen[2] != seen[3] {
+		t.Errorf("what a stranger's set-up left should reach no later run: %q", seen)
+	}
 }
 
 func TestOutputIsWrittenHoweverTheRunEnds(t *testing.T) {
@@ -107,7 +123,7 @@ func TestOutputIsWrittenHoweverTheRunEnds(t *testing.T) {
 	wantWork("interrupted")
 
 	e.Run("run", "--output", "out", "--setup", "curl -s https://blocked.example.com/", "--", "true").WantStatus(125)
-	if _, _, egress := e.output("out", "error"); !strings.Contains(egress, "blocked.example.com") {
+	if result, _, egress := e.output("out", "error"); !strings.Contains(egress, "blocked.example.com") || len(result.Blocked) == 0 {
 		t.Errorf("the log of a failed set-up is missing: %q", egress)
 	}
 	e.WriteFile("paddock.toml", "allow = ['example.com']\n")

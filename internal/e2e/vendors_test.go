@@ -103,6 +103,10 @@ func wantVendorsApart(t *testing.T, s *Server) {
 	call(other, "POST", "/vercel/v3/sandboxes", fmt.Sprintf(`{"image": %q}`, made.Snapshot.ID), http.StatusNotFound)
 	call(other, "POST", "/vercel/v3/sandboxes", fmt.Sprintf(`{"source": {"type": "snapshot", "snapshotId": %q}}`, made.Snapshot.ID), http.StatusNotFound)
 
+	// A filter that is passed over would hand every sandbox to a loop that deletes.
+	call(s.Key, "GET", "/vercel/v2/sandboxes?tags=job", "", http.StatusBadRequest)
+	call(s.Key, "GET", "/vercel/v2/sandboxes?tags=a:1&tags=b:2", "", http.StatusBadRequest)
+
 	s.env.Must("team", "set", "default", "--sandboxes", "2")
 	call(s.Key, "POST", "/daytona/sandbox", "", http.StatusTooManyRequests)
 	call(s.Key, "POST", "/vercel/v3/sandboxes", "", http.StatusTooManyRequests)

@@ -11,6 +11,9 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 )
 
+// PlaceholderPrefix begins what an agent gets in place of its key.
+const PlaceholderPrefix = "paddock-placeholder-"
+
 // Access is how an agent reaches its model.
 type Access struct {
 	// Kind and Origin describe the login, as in "API key" and "$OPENAI_API_KEY".
@@ -131,7 +134,7 @@ func (p *Plan) grant(l login, origin string, spec *api.SecretSpec) error {
 		return err
 	}
 	a := &p.Access
-	a.Variable, a.Placeholder, p.loginSettings = p.values.text(l.Variable), "paddock-placeholder-"+strings.ToLower(rand.Text()), l.Settings
+	a.Variable, a.Placeholder, p.loginSettings = p.values.text(l.Variable), PlaceholderPrefix+strings.ToLower(rand.Text()), l.Settings
 	if a.URL.Scheme == "http" {
 		// No key goes out in the clear, but the agent will not start without one.
 		if a.Variable != "" {

@@ -1,6 +1,7 @@
 package untrusted
 
 import (
+	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -18,6 +19,19 @@ var knownCodeHosts = []string{
 	"sr.ht", "dev.azure.com", "visualstudio.com", "googlesource.com", "sourceforge.net", "launchpad.net",
 }
 
+// landlords give anyone a name at some depth, which the list of public suffixes does not show from above.
+var landlords = []string{
+	"amazonaws.com", "aws", "azure.com", "windows.net", "googleapis.com", "googleusercontent.com", "run.app", "aliyuncs.com",
+	"digitaloceanspaces.com", "linodeobjects.com", "oraclecloud.com", "cloudflarestorage.com", "sourceforge.net",
+}
+
+// staticFiles is a public suffix whose names are all GitHub's own.
+const staticFiles = "githubusercontent.com"
+
+func isWithin(name string, domains ...string) bool {
+	return slices.ContainsFunc(domains, func(domain string) bool { return name == domain || strings.HasSuffix(name, "."+domain) })
+}
+
 func (in *inspection) checkNetwork(network api.Network) error {
 	if network.ExposeKeys {
 		in.faultf("--expose-keys: leave it out")
@@ -25,11 +39,12 @@ func (in *inspection) checkNetwork(network api.Network) error {
 	for _, text := range network.Allow {
 		rules, source := []string{text}, "the rule "
 		if name, isPreset := strings.CutPrefix(text, "@"); isPreset {
-			var err error
-			if rules, err = in.Preset(name); err != nil {
+			preset, err := in.Preset(name)
+			if err != nil {
 				return err
 			}
-			source = text + "'s rule "
+			in.checkVariables(api.Texts(preset.Env), network.Secrets)
+			rules, source = preset.Rules, text+"'s rule "
 		}
 		if err := in.checkRules(rules, source); err != nil {
 			return err
@@ -66,6 +81,8 @@ func (in *inspection) checkRules(texts []string, source string) error {
 			in.faultf("open egress, through %s%q: name each host", source, rule)
 		case in.reachesCodeHost(rule) && !onlyReads(rule):
 			in.faultf("write access to a code host, through %s%q: allow only GET there, as @github does, and post from another job", source, rule)
+		case in.mayHideCodeHost(rule.Prefix) && !onlyReads(rule):
+			in.faultf("write access to an address that may be a code host's, through %s%q: name the host", source, rule)
 		}
 	}
 	return nil
@@ -76,9 +93,9 @@ func (in *inspection) isOpen(rule policy.Rule) bool {
 	switch {
 	case rule.Prefix.IsValid():
 		return !rule.Prefix.IsSingleIP() && !isPrivate(rule.Prefix)
-	case rule.Wildcard && !slices.Contains(knownCodeHosts, rule.Name):
+	case rule.Wildcard && rule.Name != staticFiles:
 		suffix, _ := publicsuffix.PublicSuffix("anyone." + rule.Name)
-		return len(suffix) >= len(rule.Name)
+		return len(suffix) >= len(rule.Name) || isWithin(rule.Name, landlords...)
 	}
 	return rule.Any
 }
@@ -95,14 +112,22 @@ func (in *inspection) reachesCodeHost(rule policy.Rule) bool {
 		if address, err := netip.ParseAddr(host); err == nil {
 			return rule.Prefix.Contains(address)
 		}
-		return rule.Name == host || strings.HasSuffix(rule.Name, "."+host) || rule.Wildcard && strings.HasSuffix(host, "."+rule.Name)
+		return isWithin(rule.Name, host) || rule.Wildcard && isWithin(host, rule.Name)
 	})
+}
+
+// mayHideCodeHost looks nothing up, since an answer need not last. Only a host of the user's own could have a private address.
+func (in *inspection) mayHideCodeHost(prefix netip.Prefix) bool {
+	return prefix.IsValid() && (!isPrivate(prefix) || slices.ContainsFunc(in.CodeHosts, func(host string) bool {
+		_, notAddress := netip.ParseAddr(host)
+		return notAddress != nil && !isWithin(host, knownCodeHosts...)
+	}))
 }
 
 // onlyReads knows that git fetches with a POST.
 func onlyReads(rule policy.Rule) bool {
-	return rule.Method == "GET" || rule.Method == "HEAD" ||
-		rule.Method == "POST" && len(rule.Path) > 0 && rule.Path[len(rule.Path)-1] == "git-upload-pack"
+	return rule.Method == http.MethodGet || rule.Method == http.MethodHead ||
+		rule.Method == http.MethodPost && len(rule.Path) > 0 && rule.Path[len(rule.Path)-1] == "git-upload-pack"
 }
 
 // HostsOf returns the hosts in URLs, which may also be in git's form USER@HOST:PATH. It passes over local paths.

@@ -9,7 +9,10 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/keylike"
+	"github.com/paddock-sandbox/paddock/internal/profile"
 )
+
+const secretRemedy = "store it with `paddock secret set NAME --host HOST`, and pass --secret NAME" //nolint:gosec // advice
 
 // Surroundings are the facts that a request does not hold.
 type Surroundings struct {
@@ -21,8 +24,10 @@ type Surroundings struct {
 	Stored []api.Secret
 	// CodeHosts adds names to the well-known ones, such as those of the checkout's remotes.
 	CodeHosts []string
-	// Preset returns the rules of a preset.
-	Preset func(name string) ([]string, error)
+	// Preset says what a preset means.
+	Preset func(name string) (api.Preset, error)
+	// TierNote is what qualifies the request's tier on this machine.
+	TierNote string
 }
 
 // inspection gathers all the faults, so that a policy can be mended in one go.
@@ -43,6 +48,9 @@ func Check(request api.CreateRequest, around Surroundings) error {
 	if slices.Index(api.Tiers, request.Isolation) < slices.Index(api.Tiers, api.GVisorTier) {
 		in.faultf("the %s tier, which shares this machine's kernel: use gvisor or microvm", request.Isolation)
 	}
+	if request.Isolation == api.MicroVMTier && in.TierNote != "" {
+		in.faultf("the microvm tier, which here is %s: use gvisor", in.TierNote)
+	}
 	for _, share := range request.Shares {
 		if share.Writable {
 			in.faultf("a writable share, %s: share it read-only, and take changes as a patch", share.Source)
@@ -53,10 +61,19 @@ func Check(request api.CreateRequest, around Surroundings) error {
 			in.faultf("a writable volume, %s: add :ro", volume.Name)
 		}
 	}
-	in.checkVariables(request)
+	in.checkVariables(request.Env, request.Network.Secrets)
+	if request.Agent != nil {
+		in.checkVariables(request.Agent.Env, request.Network.Secrets)
+	}
+	if slices.ContainsFunc(in.Argv, in.holdsKey) {
+		in.faultf("a secret in the command's arguments: %s", secretRemedy)
+	}
 	networks := []api.Network{request.Network}
 	if request.Setup != nil { // it runs the checkout's scripts
 		networks = append(networks, request.Setup.Network)
+		if in.holdsKey(request.Setup.Command) {
+			in.faultf("a secret in the set-up's command: %s", secretRemedy)
+		}
 	}
 	for _, network := range networks {
 		if err := in.checkNetwork(network); err != nil {
@@ -70,33 +87,27 @@ func Check(request api.CreateRequest, around Surroundings) error {
 		WithHint("Nothing was run. Change the flags, or the file that --config names.")
 }
 
-func (in *inspection) checkVariables(request api.CreateRequest) {
-	const remedy = "store it with `paddock secret set NAME --host HOST`, and pass --secret NAME"
-	keys := in.ownKeys()
-	holdsKey := func(text string) bool {
-		return slices.ContainsFunc(keys, func(key string) bool { return strings.Contains(text, key) })
-	}
-	for _, pair := range request.Env {
+func (in *inspection) checkVariables(pairs []api.Text, grants []api.SecretGrant) {
+	for _, pair := range pairs {
 		name, value, _ := strings.Cut(string(pair), "=")
-		replaced := slices.ContainsFunc(request.Network.Secrets, func(grant api.SecretGrant) bool { return grant.Holder() == name })
-		if !replaced && value != "" && (keylike.Is(name, value) || in.namesSecret(name) || holdsKey(value)) {
-			in.faultf("a secret in the plain variable %s: %s", name, remedy)
+		replaced := slices.ContainsFunc(grants, func(grant api.SecretGrant) bool { return grant.Holder() == name })
+		if !replaced && value != "" && (in.isKey(name, value) || in.holdsKey(value)) {
+			in.faultf("a secret in the plain variable %s: %s", name, secretRemedy)
 		}
-	}
-	if slices.ContainsFunc(in.Argv, holdsKey) {
-		in.faultf("a secret in the command's arguments: %s", remedy)
 	}
 }
 
-// ownKeys returns the caller's keys, which stay keys under any other name.
-func (in *inspection) ownKeys() (values []string) {
+func (in *inspection) isKey(name, value string) bool {
+	return !strings.HasPrefix(value, profile.PlaceholderPrefix) && (keylike.Is(name, value) || in.namesSecret(name))
+}
+
+// holdsKey finds the caller's keys, which stay keys under any other name.
+func (in *inspection) holdsKey(text string) bool {
 	const shortest = 8 // a shorter one would be found in any text
-	for _, pair := range in.Environ {
-		if name, value, _ := strings.Cut(pair, "="); len(value) >= shortest && (keylike.Is(name, value) || in.namesSecret(name)) {
-			values = append(values, value)
-		}
-	}
-	return values
+	return slices.ContainsFunc(in.Environ, func(pair string) bool {
+		name, value, _ := strings.Cut(pair, "=")
+		return len(value) >= shortest && strings.Contains(text, value) && in.isKey(name, value)
+	})
 }
 
 func (in *inspection) namesSecret(variable string) bool {

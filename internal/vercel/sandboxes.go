@@ -161,6 +161,9 @@ func get(c *call) (any, error) {
 
 func list(c *call) (any, error) {
 	name, value, byTag := strings.Cut(c.Query("tags"), ":")
+	if given := c.R.URL.Query()["tags"]; len(given) > 1 || len(given) == 1 && !byTag {
+		return nil, adapter.Refuse("a filter by other than one tag, as NAME:VALUE")
+	}
 	found := slices.DeleteFunc(c.Control.LentTo(c, vendor), func(box e2b.Lent) bool {
 		got, has := box.Labels[name]
 		return !strings.HasPrefix(adapter.Name(box), c.Query("namePrefix")) || byTag && (!has || got != value)

@@ -7,6 +7,9 @@ echo "work=$work" >>"$GITHUB_OUTPUT"
 if [ -z "$PROGRAMS" ]; then
 	make -C "$GITHUB_ACTION_PATH" build
 	PROGRAMS=$GITHUB_ACTION_PATH/bin
+elif [[ $(realpath -ms "$PROGRAMS")/ == "$PWD"/* || $(realpath -m "$PROGRAMS")/ == "$(pwd -P)"/* ]]; then
+	echo "The input programs names a folder in the checkout, which a stranger can fill. Keep it under \$RUNNER_TEMP." >&2
+	exit 1
 fi
 ln -s "$(realpath "$PROGRAMS")" "$work/bin"
 
