@@ -62,10 +62,10 @@ func (n *Node) noteRest(id string, atRest bool) {
 	r := &n.reports
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if atRest {
-		r.offered[id] = r.offered[id]
-	} else {
+	if !atRest {
 		delete(r.offered, id)
+	} else if !r.offered[id] {
+		r.offered[id] = false
 	}
 }
 
