@@ -48,6 +48,9 @@ func (c *Client) Move(ctx context.Context, ref string, to *Client, options MoveO
 		err = c.sendImage(ctx, passport.Sandbox.ImageDigest, to, options)
 	}
 	attempt := MoveAttempt{Sandbox: passport.Sandbox.ID, Ticket: rand.Text()}
+	if w := passport.Sandbox.Workspace; err == nil && w != nil {
+		err = c.passOn(*w, to)
+	}
 	if err == nil && options.Begun != nil {
 		err = options.Begun(attempt)
 	}

@@ -29,6 +29,9 @@ func (c *Client) ExportSnapshot(ctx context.Context, name string, filesOnly bool
 // The file is not trusted. If the import fails, nothing of it is left.
 func (c *Client) ImportSnapshot(ctx context.Context, request api.ImportSnapshotRequest, file io.Reader) (*api.ImportedSnapshot, error) {
 	encoded, err := json.Marshal(request)
+	if err == nil {
+		err = c.Lend(&api.Workspace{Folder: request.Folder})
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/minio/minio-go/v7"
@@ -31,6 +32,8 @@ type Bucket struct {
 	client       minio.Core
 	name, prefix string
 	sealer       sealer
+	// conditional is set once the server has been seen to refuse a PutNew.
+	conditional atomic.Bool
 }
 
 // FromSettings returns the configured bucket, or nil if there is none. It makes no call.
@@ -75,7 +78,20 @@ func (b *Bucket) Put(ctx context.Context, key string, data []byte) error {
 func (b *Bucket) PutNew(ctx context.Context, key string, data []byte) error {
 	var options minio.PutObjectOptions
 	options.SetMatchETagExcept("*")
-	return b.put(ctx, key, b.sealer.seal(nil, key, data), options)
+	stored := b.sealer.seal(nil, key, data)
+	if err := b.put(ctx, key, stored, options); err != nil || b.conditional.Load() {
+		return err
+	}
+	// Some servers ignore the condition in silence, and would tell two hosts that each was first.
+	switch err := b.put(ctx, key, stored, options); {
+	case err == nil:
+		return api.Errorf(api.Unsupported, "the server of %s ignores If-None-Match, so two hosts could wake one sandbox", b).
+			WithHint("Use a server, or a version of it, that has conditional writes.")
+	case !api.IsKind(err, api.Conflict):
+		return err
+	}
+	b.conditional.Store(true)
+	return nil
 }
 
 func (b *Bucket) put(ctx context.Context, key string, stored []byte, options minio.PutObjectOptions) error {

@@ -44,7 +44,7 @@ You can apply again as the work goes on.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			target, err := a.findTarget(cmd, args)
 			if err == nil {
-				err = needFolder(target.Sandbox)
+				err = cmp.Or(needFolder(target.Sandbox), a.client.CheckApply(target.Workspace))
 			}
 			if err != nil {
 				return err

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/spf13/cobra"
@@ -68,7 +69,7 @@ func (a *app) syncSandbox(ctx context.Context, sandbox *api.Sandbox) error {
 
 // syncWith returns a result whenever the daemon gave one, even with an error.
 func (a *app) syncWith(ctx context.Context, sandbox *api.Sandbox, resolution api.Resolution) (*api.SyncResult, error) {
-	if err := needFolder(sandbox); err != nil {
+	if err := cmp.Or(needFolder(sandbox), a.client.CheckSync(sandbox.Workspace)); err != nil {
 		return nil, err
 	}
 	if err := a.recoverApplies(ctx, string(sandbox.Workspace.Folder)); err != nil {

@@ -29,8 +29,10 @@ func (a *app) prepareWorkspace(ctx context.Context, options workspaceOptions, re
 		spec.Folder = api.Text(p.Folder)
 		request.Workspace, request.Env = spec, append(p.Env(), request.Env...)
 		if options.Mount == "" {
-			var err error
-			spec.Base, err = p.Upload(ctx, a.client, project.Progress{Total: bar.setTotal, Sent: bar.add})
+			err := a.client.Lend(spec)
+			if err == nil {
+				spec.Base, err = p.Upload(ctx, a.client, project.Progress{Total: bar.setTotal, Sent: bar.add})
+			}
 			return err
 		}
 		shares, err := p.Shares(ctx, options.Mount == "rw")

@@ -163,6 +163,7 @@ func (s *clusterStory) sitOutOutages() {
 	t, sdk := s.t, s.sdk
 	s.postgres.Stop()
 	sdk.do("createFails", "database is not answering")
+	s.b.command("archive", s.ids["box"]).Run().WantStatus(1).WantInStderr("database is not answering") // it could not wake again
 	sdk.do("remembers", "box")
 	sdk.want("found", "runThrough", "resting", s.api2.url, "sleep 7; echo found") // by a search, and for longer than a lease
 	s.e.must(s.postgres.Resume())
@@ -192,6 +193,7 @@ func (s *clusterStory) partition() {
 	t, sdk, resting := s.t, s.sdk, s.ids["resting"]
 	s.cli("archive", resting).Run().WantStatus(0)
 	awaitOffer(t, s.postgres, resting)
+	s.keepArchiveFromOutsider(resting)
 	s.b.cutOff(true)
 	sdk.do("isLost", "box")
 	sdk.do("remembers", "resting")
@@ -215,6 +217,17 @@ func (s *clusterStory) partition() {
 	s.cli.awaitSandbox(t, s.ids["box"], api.Running, "b")
 	sdk.do("remembers", "box")
 	sdk.want("box resting", "listed")
+}
+
+// keepArchiveFromOutsider gives the cluster's bucket to a host that is no member.
+func (s *clusterStory) keepArchiveFromOutsider(id string) {
+	s.e.Must("daemon", "stop")
+	defer s.e.Must("daemon", "stop")
+	for _, verb := range []string{"wake", "rm"} {
+		outsider := s.e.Command("archive", verb, id)
+		outsider.Env = append(s.bucket.Env(), "PADDOCK_BUCKET_ENDPOINT=http://127.0.0.1:9000")
+		outsider.Run().WantStatus(1).WantInStderr("belongs to a cluster")
+	}
 }
 
 // crash kills a node's daemon alone. Its sandboxes go on, and the next one adopts them.

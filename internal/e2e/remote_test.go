@@ -92,6 +92,16 @@ func workOverSSH(t *testing.T, near, far *Env, wire *cable, address string) {
 	near.Must("apply", "--yes")
 	wantText(t, near.ReadFile("file"), "3\n")
 
+	// The host's word is all there is for a folder that it was not sent from here.
+	near.Must("run", "--name", "unasked", "--", "touch", "planted")
+	near.must(os.RemoveAll(near.PaddockHome + "/lent.v1"))
+	for _, args := range [][]string{{"apply", "--yes"}, {"apply", "--branch", "b"}, {"sync"}} {
+		near.Run(append(args, "unasked")...).WantStatus(1).WantInStderr("has not sent it")
+	}
+	near.Must("run", "--", "true")
+	near.Must("sync", "unasked")
+	near.Must("rm", "--force", "unasked")
+
 	id := near.Create()
 	startEchoServers(t, near, id)
 	_, addresses := forwardPorts(t, near, id, "0:7001")

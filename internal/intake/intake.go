@@ -59,6 +59,9 @@ type Proposal struct {
 // Propose merges a review with what the folder has now.
 func Propose(ctx context.Context, c *client.Client, folder *apply.Folder, request Request) (*Proposal, error) {
 	sandbox, review := request.Sandbox, request.Review
+	if err := c.CheckApply(sandbox.Workspace); err != nil {
+		return nil, err
+	}
 	p := &Proposal{client: c, folder: folder, receipt: apply.Receipt{Sandbox: sandbox.ID, Review: review.ID}}
 	p.Report = Report{Sandbox: sandbox.ID, Folder: sandbox.Workspace.Folder, Warnings: []FileWarning{}}
 	p.GitUnknown = project.WarnOfGitFiles(ctx, string(p.Folder), review.Files)

@@ -28,6 +28,8 @@ type archive struct {
 	State api.State `json:"state"`
 	// Host is the id of the installation that wrote it.
 	Host string `json:"host"`
+	// Clustered is set if a cluster's store, and not a claim, says whose it is.
+	Clustered bool `json:"clustered,omitempty"`
 	// Build is the folder, on that host, of the programs that its memory needs.
 	Build string `json:"build,omitempty"`
 	// BuildSHA256 is set if those are in the bucket too.
@@ -89,6 +91,12 @@ func (m *Manager) archive(ctx context.Context, b *box) error {
 		return api.Errorf(api.Conflict, "sandbox %s works on the live folder, and what it has made beside that cannot be archived", b.ref()).
 			WithHint("`paddock stop %s` gives that up, with its processes.", b.ref())
 	}
+	// A node forgets an archived sandbox that has no row, and can wake none while the store is away.
+	if m.Cluster != nil {
+		if err := m.Cluster.Hold(ctx, b.id); err != nil {
+			return err
+		}
+	}
 	if digest := b.snapshot().Image.Digest; digest != "" {
 		if _, err := m.PublishImage(ctx, digest); err != nil {
 			return err
@@ -132,7 +140,7 @@ func (m *Manager) upload(ctx context.Context, b *box, at shelf) (*archive, error
 	if err != nil {
 		return nil, err
 	}
-	stored := &archive{Generation: at.generation, At: time.Now().UTC(), State: p.State, Host: p.From.ID}
+	stored := &archive{Generation: at.generation, At: time.Now().UTC(), State: p.State, Host: p.From.ID, Clustered: m.Clustered}
 	if keeper, ok := m.Drivers[p.Record.Isolation].(driver.Keeper); ok && p.Record.Memory {
 		if stored.Build, err = keeper.BuildOfSave(b.memoryDir()); err == nil && m.Clustered {
 			stored.BuildSHA256, err = m.publishBuild(ctx, stored.Build)

@@ -82,11 +82,20 @@ func (m *Manager) Archives(ctx context.Context) ([]api.ArchivedSandbox, error) {
 	return list, err
 }
 
+// findArchive leaves a cluster's archives alone: one may be the last save of a sandbox that runs.
 func (m *Manager) findArchive(ctx context.Context, ref string) (passport, error) {
-	if m.Clustered { // the archive may be the last save of a sandbox that runs elsewhere
-		return passport{}, api.Errorf(api.Unsupported, "a node neither wakes nor deletes archives by itself").
-			WithHint("Run `paddock resume` or `paddock rm` through a replica.")
+	const hint = "Run `paddock resume` or `paddock rm` through a replica."
+	if m.Clustered {
+		return passport{}, api.Errorf(api.Unsupported, "a node neither wakes nor deletes archives by itself").WithHint(hint)
 	}
+	p, err := m.searchPassports(ctx, ref)
+	if err == nil && p.Record.Archive.Clustered {
+		return passport{}, api.Errorf(api.Conflict, "sandbox %s belongs to a cluster", p.ID).WithHint(hint)
+	}
+	return p, err
+}
+
+func (m *Manager) searchPassports(ctx context.Context, ref string) (passport, error) {
 	if validID.MatchString(ref) {
 		if all, unreadable, err := m.passports(ctx, ref); len(all) > 0 && err == nil {
 			return all[0], nil
@@ -138,24 +147,15 @@ func (m *Manager) Adopt(ctx context.Context, ref string, request api.AdoptReques
 }
 
 // AdoptRow makes a sandbox this node's, as an archived one, from the row that a cluster's store has.
-// One that was not archived returns to its last archive. The first call that needs it fetches it.
+// The first call that needs it fetches it.
 func (m *Manager) AdoptRow(ctx context.Context, row store.Sandbox) (api.Sandbox, error) {
 	var rec record
 	self, err := m.host()
 	if err := errors.Join(err, m.needBucket(), json.Unmarshal(row.Details, &rec)); err != nil {
 		return api.Sandbox{}, err
 	}
-	if rec.Archive == nil {
-		return api.Sandbox{}, api.Errorf(api.NotFound, "sandbox %s has never been archived", row.ID)
-	}
-	if row.State != api.Archived {
-		p, err := m.passportAt(ctx, shelf{row.ID, rec.Archive.Generation})
-		if err != nil {
-			return api.Sandbox{}, err
-		}
-		rec.ImageName, rec.Image, rec.Workspace = p.Record.ImageName, p.Record.Image, p.Record.Workspace
-		rec.SavedToken, rec.Token = p.Record.SavedToken, ""
-		rec.Notice = "it returned to its save of " + rec.Archive.At.Format(time.RFC3339)
+	if rec.Archive == nil || row.State != api.Archived {
+		return api.Sandbox{}, api.Errorf(api.Conflict, "sandbox %s is not archived", row.ID)
 	}
 	if len(rec.Shares)+len(rec.Volumes) > 0 && rec.Archive.Host != self.ID {
 		return api.Sandbox{}, api.Errorf(api.Conflict, "sandbox %s uses shares or volumes of another host", row.ID)

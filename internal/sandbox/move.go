@@ -212,6 +212,9 @@ func (m *Manager) Admit(ctx context.Context, request api.ArrivalRequest) (api.Ad
 }
 
 func (m *Manager) examine(ctx context.Context, request api.ArrivalRequest) (p passport, rec record, err error) {
+	if m.Clustered { // it would forget a sandbox that another node has on record, even after that one's copy is gone
+		return p, rec, api.Errorf(api.Unsupported, "a node of a cluster takes no sandbox by a move").WithHint("To move sandboxes between nodes, drain one.")
+	}
 	self, err := m.host()
 	if err != nil {
 		return p, rec, err

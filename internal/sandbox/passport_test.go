@@ -29,3 +29,12 @@ func TestAHeadersOwnValueStaysBehind(t *testing.T) {
 		t.Errorf("the sandbox's own record became %s", kept)
 	}
 }
+
+func TestANodeTakesNoSandboxByAMove(t *testing.T) {
+	for clustered, want := range map[bool]string{true: "takes no sandbox", false: "damaged"} {
+		m := &Manager{Config: Config{Clustered: clustered}, host: func() (hostRef, error) { return hostRef{}, nil }}
+		if _, err := m.Admit(t.Context(), api.ArrivalRequest{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("clustered %v: %v", clustered, err)
+		}
+	}
+}
