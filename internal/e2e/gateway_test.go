@@ -30,7 +30,7 @@ func awaitNetEvent(t *testing.T, e *Env, id, what string, match func(api.NetEven
 }
 
 func TestGatewayPassesOnlyWhatIsAllowed(t *testing.T) {
-	EachUser(t, func(t *testing.T, e *Env) {
+	EachTier(t, func(t *testing.T, e *Env) {
 		l := e.Lab()
 		l.HTTP("open.example.com", nil)
 		l.HTTPS("open.example.com", nil)

@@ -91,7 +91,7 @@ func gitHost(t *testing.T, password string) (handler http.Handler, repository st
 }
 
 func TestSecretIsUsedAndNeverSeen(t *testing.T) {
-	EachUser(t, func(t *testing.T, e *Env) {
+	EachTier(t, func(t *testing.T, e *Env) {
 		l := e.Lab()
 		service := l.HTTPS("api.example.com", http.HandlerFunc(echoKey))
 		remember := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, firstValue) })
@@ -151,7 +151,7 @@ func wantNoValue(t *testing.T, s secretSandbox) {
 	}
 	for pattern, want := range map[string]bool{"madeup-contro[l]": true, secretPattern: false} {
 		search := "grep -rlsa '" + pattern + "' "
-		inside := s.Run("exec", "--user", "root", s.id, "--", "sh", "-c", search+"/proc/[0-9]*/environ /proc/[0-9]*/cmdline /etc /home /root /tmp /run /var /workspace /.paddock").Stdout
+		inside := s.Run("exec", "--user", strongestUser(s.Env, s.id), s.id, "--", "sh", "-c", search+"/proc/[0-9]*/environ /proc/[0-9]*/cmdline /etc /home /root /tmp /run /var /workspace /.paddock").Stdout
 		outside := s.Shell(search + `"$PADDOCK_HOME" || true`)
 		if (inside != "") != want || (outside != "") != want {
 			t.Errorf("%s was found in the guest's %q and the host's %q", pattern, inside, outside)
