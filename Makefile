@@ -93,7 +93,8 @@ demo: build
 
 # For example: make bench BENCH='-n 50 start'
 bench: build
-	@scripts/need.sh git gcc /usr/include/linux/prctl.h:linux-libc-dev mkfs.erofs:erofs-utils busybox:busybox-static runc python3 curl ip:iproute2
+	@scripts/need.sh git gcc /usr/include/linux/prctl.h:linux-libc-dev mkfs.erofs:erofs-utils busybox:busybox-static runc python3 curl ip:iproute2 \
+		bwrap:bubblewrap socat rg:ripgrep qemu-system-x86_64:qemu-system-x86 node:nodejs npm
 	scripts/build-runsc.sh .tools/runsc
 	go run -trimpath ./bench $(BENCH)
 

@@ -28,13 +28,17 @@ status=0
 	[ -z "$plain" ] || go test -trimpath -count=1 -timeout 20m $plain || status=1
 	race_test $(echo "$raced" | grep -vxF "$e2e") || status=1
 }
-names=$(race_test -list '^(Test|Fuzz)' "$e2e" | grep -E '^(Test|Fuzz)')
+suite=$PWD/.tools/e2e.test
+go test -trimpath -c -o "$suite" "$e2e"
+cd internal/e2e
+names=$("$suite" -test.list '^(Test|Fuzz)')
 pids=
 for shard in $(seq "$shards"); do
-	race_test -run "^($(echo "$names" | sed -n "$shard~${shards}p" | paste -sd'|'))\$" "$e2e" &
+	"$suite" -test.v -test.timeout 60m -test.run "^($(echo "$names" | sed -n "$shard~${shards}p" | paste -sd'|'))\$" >"$suite.$shard.log" 2>&1 &
 	pids="$pids $!"
 done
 for pid in $pids; do
 	wait "$pid" || status=1
 done
+grep -hv '^=== \|^ \+--- PASS' "$suite".[1-"$shards"].log
 exit $status
