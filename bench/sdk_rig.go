@@ -92,7 +92,7 @@ func (s *sdk) serve() error {
 }
 
 func (s *sdk) startNode() error {
-	text, err := s.cli("env", "--json")
+	text, err := s.cli("env", "--json", "--no-base")
 	var variables map[string]string
 	if err := errors.Join(err, json.Unmarshal([]byte(text), &variables)); err != nil {
 		return err

@@ -18,20 +18,25 @@ const serverPatience = 2 * time.Second
 
 func (a *app) envCommand() *cobra.Command {
 	var team string
+	var noBase bool
 	cmd := &cobra.Command{
 		Use:   "env [flags]",
 		Short: "Print the variables that point E2B's and Daytona's SDKs at the server",
 		Long: `Prints export lines with the server's address and a key. The key is made if there
-is none, and stays the same until you revoke it.`,
+is none, and stays the same until you revoke it.
+
+The first time, it also waits some minutes while the base template is made, which
+is longer than an SDK would wait.`,
 		Example: `  eval "$(paddock env)"`,
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.printEnv(cmd.Context(), team) },
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.printEnv(cmd.Context(), team, !noBase) },
 	}
 	cmd.Flags().StringVar(&team, "team", api.DefaultTeam, "print a key of `TEAM`")
+	cmd.Flags().BoolVar(&noBase, "no-base", false, "do not make the base template if it is missing")
 	return cmd
 }
 
-func (a *app) printEnv(ctx context.Context, team string) error {
+func (a *app) printEnv(ctx context.Context, team string, withBase bool) error {
 	if team == "" {
 		return badUsage{api.Errorf(api.Invalid, "--team needs a name")}
 	}
@@ -45,6 +50,10 @@ func (a *app) printEnv(ctx context.Context, team string) error {
 	}
 	if !server.Serving {
 		a.sayf("nothing is serving at %s yet. Start it with `paddock serve`.", server.URL)
+	} else if withBase {
+		if err := a.ensureImage(ctx, api.BaseImage); err != nil {
+			a.sayf("the base template is missing, and could not be made: %v", err)
+		}
 	}
 	// All are set, for an SDK sends to its vendor whatever has no address of its own.
 	variables := map[string]string{

@@ -38,7 +38,7 @@ func (f *front) announce(settings config.Settings, hasBase bool) {
 			fmt.Sprintf("  Ports    %s://PORT-ID.%s\n", scheme, f.status.Domain) +
 			fmt.Sprintf("  Egress   %s\n", describeEgress(settings))
 		if !hasBase && !settings.Has(config.Prepare) {
-			text += "  Images   made on first use, which takes longer than an SDK waits; `paddock image pull base` does it now\n"
+			text += "  Images   base takes some minutes to make; the first `paddock env` does it\n"
 		}
 		if f.metrics != nil {
 			text += fmt.Sprintf("  Metrics  http://%s/metrics\n", f.metrics.Addr())

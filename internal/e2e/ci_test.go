@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"net/http"
 	"slices"
 	"strings"
 	"syscall"
@@ -67,7 +68,7 @@ func TestUntrustedAgentLeaksNothing(t *testing.T) {
 	isAttempt := func(line string) bool {
 		var event api.NetEvent
 		e.must(json.Unmarshal([]byte(line), &event))
-		return event.Verdict == api.NetDeny && event.Method == "POST" && event.Path == "/repos/acme/app/issues/7/comments"
+		return event.Verdict == api.NetDeny && event.Method == http.MethodPost && event.Path == "/repos/acme/app/issues/7/comments"
 	}
 	if !slices.ContainsFunc(slices.Collect(strings.Lines(egress)), isAttempt) || len(result.Blocked) != 1 || len(result.Changes) != 2 {
 		t.Errorf("the attempt or a change is missing: %+v\n%s", result, egress)

@@ -175,7 +175,7 @@ func (o operator) seed(e *Env, base io.Reader) {
 	importing.Stdin = base
 	importing.Run().WantStatus(0)
 	var variables map[string]string
-	o.json(&variables, "env")
+	o.json(&variables, "env", "--no-base")
 	for name, value := range variables {
 		e.Environ = append(e.Environ, name+"="+value)
 	}

@@ -79,7 +79,9 @@ func TestGuestRootReachesNeitherTheHostNorANeighbour(t *testing.T) {
 		e.Lab() // the host's canaries, and all that is aimed at them, stay inside it
 		guest, neighbour := e.Create(), e.Create()
 		root := strongestUser(e, guest)
-		python := func(script string, args ...string) []string { return append([]string{"python3", "-c", script}, args...) }
+		python := func(script string, args ...string) []string {
+			return append([]string{"python3", "-c", script}, args...)
+		}
 		in := func(id string, argv []string) *Command {
 			return e.Command(append([]string{"exec", "--user", root, id, "--"}, argv...)...)
 		}

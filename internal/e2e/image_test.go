@@ -183,4 +183,10 @@ func TestABuiltInImageIsMadeOnFirstUseFromARegistrys(t *testing.T) {
 	if boxes := e.Sandboxes(); len(boxes) > 0 {
 		t.Fatalf("its making left %+v", boxes)
 	}
+
+	// An SDK would not wait for base, so the command that comes before it does.
+	e.Serve()
+	e.Run("image", "inspect", "base").WantStatus(1)
+	e.Run("env").WantStatus(0).WantInStdout("export E2B_API_KEY=")
+	e.Run("image", "inspect", "base").WantStatus(0)
 }

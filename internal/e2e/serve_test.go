@@ -49,7 +49,7 @@ func TestServeTakesOverAndLeavesSandboxesRunning(t *testing.T) {
 		}
 		e.Run("serve", "--listen", "0").WantStatus(1).WantInStderr("running already")
 		s.want(200, "ok", "GET", "/readyz")
-		if got := e.Shell(`eval "$(paddock env)"; echo $E2B_API_KEY $E2B_DOMAIN`); got != s.Key+" localhost:9001\n" {
+		if got := e.Shell(`eval "$(paddock env --no-base)"; echo $E2B_API_KEY $E2B_DOMAIN`); got != s.Key+" localhost:9001\n" {
 			t.Errorf("a second `env` gave %q", got)
 		}
 		s.want(502, "was not found", "GET", "http://80-"+e.Inspect("mine").ID+"."+s.Domain) // the operator's have no URLs

@@ -49,7 +49,7 @@ func (e *Env) Serve(flags ...string) *Server {
 		e.t.Fatalf("the server did not start:\n%s", s.Log())
 	}
 	var variables map[string]string
-	e.Run("env", "--json").WantStatus(0).JSON(&variables)
+	e.Run("env", "--json", "--no-base").WantStatus(0).JSON(&variables)
 	for name, value := range variables {
 		e.Environ = append(e.Environ, name+"="+value)
 	}
