@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/image/imagetest"
 )
 
 // tierJob fetches with a key, is refused elsewhere, builds what it got, and leaves every kind of change.
@@ -109,6 +113,31 @@ func TestTheOperatorSetsTheWeakestTier(t *testing.T) {
 		t.Errorf("the default is %s", got)
 	}
 	e.Run("doctor").WantInStdout("TIER", "process: "+refusal)
+}
+
+func TestATeamLosesAWeakTierWhenTheMinimumIsUnset(t *testing.T) {
+	e := New(t)
+	s := e.Serve("--min-isolation", api.ProcessTier, "--default-isolation", api.ProcessTier)
+	e.WriteFile("small.tar", string(imagetest.Saved(t, imagetest.Image(t, v1.Config{}, imagetest.Busybox(t)))))
+	e.Must("image", "import", "small.tar", "-t", api.BaseImage)
+	team := teamCaller{t, s, s.Key}
+	id := team.must("POST", "/v2/sandboxes", `{"timeout": 600}`)["sandboxID"].(string)
+	connect := "/sandboxes/" + id + "/connect"
+	e.Must("stop", id)
+	team.must("POST", connect, `{"timeout": 600}`)
+	e.Must("stop", id)
+	s.Signal(syscall.SIGTERM)
+	s.Wait().WantStatus(0)
+
+	team.Server = e.Serve()
+	const refusal = "no weaker than gvisor"
+	if status, reply := team.do("POST", connect, `{"timeout": 600}`); !strings.Contains(reply, refusal) {
+		t.Errorf("connecting gave %d %s", status, reply)
+	}
+	if state := e.Inspect(id).State; state != api.Stopped {
+		t.Errorf("it is %s", state)
+	}
+	e.Must("fork", "--files-only", id) // the copy is the operator's, who may use any tier
 }
 
 func TestE2BCoreOnEveryTier(t *testing.T) {

@@ -137,6 +137,9 @@ func (m *Manager) enterRunning(ctx context.Context, b *box, r *run) error {
 // again, since this daemon may not be able to keep what an earlier one could.
 func (m *Manager) prepareRun(b *box) (next record, err error) {
 	next = b.snapshot()
+	if err := m.checkTeamTier(next); err != nil {
+		return next, err
+	}
 	if _, err := m.availableTier(next.Isolation); err != nil {
 		return next, err
 	}

@@ -41,6 +41,9 @@ func (m *Manager) createFrom(ctx context.Context, name string, plan record, s *s
 	}
 	m.noteClosedGit(ctx, plan)
 	plan.Tenancy = tenancyOf(ctx, plan)
+	if err := m.checkTeamTier(plan); err != nil {
+		return api.Sandbox{}, err
+	}
 	plan.State, plan.Created = api.Starting, false
 	if err := m.settleNetwork(ctx, &plan, s.grants()); err != nil {
 		return api.Sandbox{}, err

@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
-	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/driver"
 	"github.com/paddock-sandbox/paddock/internal/durable"
 	"github.com/paddock-sandbox/paddock/internal/saved"
@@ -181,8 +180,8 @@ func (m *Manager) naturalize(ctx context.Context, p passport, request api.AdoptR
 
 // checkForeign puts a record through the checks of any new sandbox.
 func (m *Manager) checkForeign(rec record, name string) error {
-	if weakest := m.Settings.Get(config.MinIsolation); rec.Tenancy.Team != "" && !config.TierAtLeast(rec.Isolation, weakest) {
-		return api.Errorf(api.Denied, "a team's sandbox may be no weaker than %s here", weakest)
+	if err := m.checkTeamTier(rec); err != nil {
+		return err
 	}
 	_, err := m.planRequest(api.CreateRequest{
 		Name: name, Isolation: rec.Isolation, Limits: rec.Asked, Env: rec.Env, Workspace: rec.Workspace,

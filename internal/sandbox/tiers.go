@@ -74,6 +74,16 @@ func (m *Manager) availableTier(name string) (api.Tier, error) {
 	return tier, err
 }
 
+// checkTeamTier holds a team to the weakest tier, which it has even if min-isolation is not set.
+func (m *Manager) checkTeamTier(rec record) error {
+	weakest := m.Settings.Get(config.MinIsolation)
+	if rec.Tenancy.Team == "" || config.TierAtLeast(rec.Isolation, weakest) {
+		return nil
+	}
+	return api.Errorf(api.Denied, "a team's sandbox may be no weaker than %s here", weakest).
+		WithHint("This one is on the %s tier. Make a new one, or have the operator lower min-isolation.", rec.Isolation)
+}
+
 // checkTier refuses a sandbox that needs what its tier lacks.
 func (m *Manager) checkTier(rec record) error {
 	tier, err := m.availableTier(rec.Isolation)
