@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -117,5 +118,23 @@ func TestAHostileKernelReachesNothingElse(t *testing.T) {
 	}
 	if !readInside {
 		t.Error("no request even read a file that is the guest's")
+	}
+}
+
+func TestLinksToAPipeCannotGrowTheTableWithoutEnd(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.Mkdir(dir+"/top", 0o755), os.Mkdir(dir+"/base", 0o755), os.Mkdir(dir+"/share", 0o755))
+	s, err := New(openTrees(t, dir))
+	must(t, err)
+	root := s.inodes[rootID].children["0"]
+	pipe, err := s.make(root, &request{}, "pipe", unix.S_IFIFO|0o600, 0, "", new(reply))
+	must(t, err)
+	for letter := range byte(26) {
+		var m reply
+		m.u64(pipe.ID)
+		err = s.link(root, &request{rest: append(m, 'a'+letter, 0)}, new(reply))
+	}
+	if !errors.Is(err, unix.EMLINK) || len(root.children) != maxUnstoredNames {
+		t.Errorf("it has %d names, and the last link gave %v", len(root.children), err)
 	}
 }

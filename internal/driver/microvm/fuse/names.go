@@ -149,6 +149,8 @@ func (s *Server) link(dir *inode, r *request, out *reply) error {
 		return unix.EPERM
 	case other != nil && other.Unstored != nil:
 		return unix.EEXIST
+	case in.Unstored != nil && len(in.Names) >= maxUnstoredNames:
+		return unix.EMLINK
 	}
 	if in.Unstored == nil {
 		source, err := s.resolve(in)

@@ -13,6 +13,8 @@ import (
 
 const (
 	maxInodes = 1 << 21
+	// maxUnstoredNames bounds the links to a socket or pipe, which no disk limit counts.
+	maxUnstoredNames = 4
 	// maxRecent and maxLent bound the nodes and descriptors that are kept for speed.
 	maxRecent, maxLent = 2048, 4096
 	// diskCacheSeconds is how late the guest may see a change to the host's own programs.
