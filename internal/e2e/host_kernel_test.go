@@ -132,6 +132,36 @@ func TestAMountOnTheHostsKernelKeepsItsGuards(t *testing.T) {
 	})
 }
 
+func TestAProcessGuestLeavesNoSetIDProgramInAShare(t *testing.T) {
+	EachUser(t, func(t *testing.T, e *Env) {
+		e.UseTier(api.ProcessTier)
+		script := "touch f\n" + attempt("chmod 755 f", "chmod u+s f", "chmod g+s f", "python3 make.py")
+		e.WriteFile("make.py", "import os\nos.open('made', os.O_CREAT, 0o2755)\n")
+		e.Shell("git init -q")
+		runScript(e, script, "--mount").WantStdout("chmod 755 f\n")
+		wantText(t, e.Shell("find . -type f -perm /6000"), "")
+		runScript(e, "cd /tmp; mkdir d; chmod g+s d", "--no-workspace").WantStatus(0)
+	})
+}
+
+func TestAFolderThatCannotBeListedHidesNoGitDirectory(t *testing.T) {
+	e := NewOrdinary(t)
+	e.UseTier(api.ProcessTier)
+	e.Shell("git init -q open; git init -q closed; git init -q blind; chmod 300 closed; chmod 600 blind")
+	// The keeper's capabilities do not reach a file whose group has no id in the sandbox.
+	const otherGroup = 54321
+	for _, folder := range []string{"closed", "blind", "."} {
+		e.must(os.Chown(e.Path(folder), e.UID, otherGroup))
+	}
+	run := func(script string) Result {
+		return e.Run("run", "--no-workspace", "--share", e.Project+":rw", "--", "sh", "-c", "cd "+e.Project+"\n"+script)
+	}
+	run(attempt("touch open/f", "touch open/.git/f", "touch closed/.git/f", "chmod 700 blind")).WantStdout("touch open/f\n")
+	e.must(os.Chmod(e.Project, 0o300))
+	run("true").WantStatus(125).WantInStderr("cannot list")
+	e.must(os.Chmod(e.Project, 0o700))
+}
+
 func TestSharedMemoryCountsWithoutACgroup(t *testing.T) {
 	e := NewOrdinary(t)
 	e.UseTier(api.ProcessTier)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -36,7 +37,10 @@ func (k *keeper) startAgent() (*agent, error) {
 	defer input.Close()
 	defer failure.Close()
 	a := &agent{log: log}
-	how, err := json.Marshal(confinement{UnderRunc: c.Runc != "", Pinned: cpus.Count() < c.HostCPUs})
+	how, err := json.Marshal(confinement{
+		UnderRunc: c.Runc != "", Pinned: cpus.Count() < c.HostCPUs,
+		WritesHost: slices.ContainsFunc(c.Shares, func(s Share) bool { return s.Writable && s.VolumeBytes == 0 }),
+	})
 	if err != nil {
 		return nil, err
 	}

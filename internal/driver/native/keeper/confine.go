@@ -28,6 +28,8 @@ type confinement struct {
 	UnderRunc bool
 	// Pinned is set if affinity keeps the CPU limit.
 	Pinned bool
+	// WritesHost is set if the guest has a writable share.
+	WritesHost bool
 }
 
 // confine becomes the agent, and never returns. All its steps act on this thread, which is the one that goes on.
@@ -64,10 +66,15 @@ func (c *confinement) enterRoot() error {
 		}
 	}
 	for _, name := range readOnlyInProc {
-		if fd, err := unix.Open(guestRoot+name, pathFlags, 0); err == nil {
-			if err := cover(fd, fd, readOnly); err != nil {
-				return err
-			}
+		fd, err := unix.Open(guestRoot+name, pathFlags, 0)
+		if errors.Is(err, unix.ENOENT) {
+			continue
+		}
+		if err == nil {
+			err = cover(fd, fd, readOnly)
+		}
+		if err != nil {
+			return fmt.Errorf("closing %s: %w", name, err)
 		}
 	}
 	return errors.Join(pivot(guestRoot), unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))

@@ -61,14 +61,24 @@ const (
 	reserveSpace, reserveSpace64, zeroRange = 0x40305828, 0x4030582a, 0x40305839
 )
 
-// setUID keeps a guest from leaving, in a share, a program that runs as the host's user.
-var setUID = []refusal{
-	refuse(unix.SYS_OPENAT, unix.EPERM, hasAny(2, creates), hasAny(3, unix.S_ISUID)),
-	refuse(unix.SYS_FCHMOD, unix.EPERM, hasAny(1, unix.S_ISUID)),
-	refuse(unix.SYS_FCHMODAT, unix.EPERM, hasAny(2, unix.S_ISUID)),
-	refuse(unix.SYS_FCHMODAT2, unix.EPERM, hasAny(2, unix.S_ISUID)),
-	refuse(unix.SYS_MKNODAT, unix.EPERM, hasAny(2, unix.S_ISUID)),
-	refuse(unix.SYS_OPENAT2, unix.ENOSYS),
+// refuseModes keeps a guest from giving a file any of these bits.
+func refuseModes(bits uint32) []refusal {
+	return append(refuseOldModes(bits),
+		refuse(unix.SYS_OPENAT, unix.EPERM, hasAny(2, creates), hasAny(3, bits)),
+		refuse(unix.SYS_FCHMOD, unix.EPERM, hasAny(1, bits)),
+		refuse(unix.SYS_FCHMODAT, unix.EPERM, hasAny(2, bits)),
+		refuse(unix.SYS_FCHMODAT2, unix.EPERM, hasAny(2, bits)),
+		refuse(unix.SYS_MKNODAT, unix.EPERM, hasAny(2, bits)),
+		refuse(unix.SYS_OPENAT2, unix.ENOSYS))
+}
+
+// setIDBits would leave, in a share, a program that runs as the host's user or group. Folders
+// have a fair use for the second, and a filter cannot tell them from files, so it is refused only where it must be.
+func (c *confinement) setIDBits() uint32 {
+	if c.WritesHost {
+		return unix.S_ISUID | unix.S_ISGID
+	}
+	return unix.S_ISUID
 }
 
 func (c *confinement) refusals() []refusal {
@@ -88,7 +98,7 @@ func (c *confinement) refusals() []refusal {
 		all = append(all, refuse(unix.SYS_IOCTL, unix.EPERM, is(1, request)))
 	}
 	if !c.UnderRunc {
-		all = slices.Concat(all, setUID, oldSetUID)
+		all = append(all, refuseModes(c.setIDBits())...)
 	}
 	if c.Pinned {
 		all = append(all, refuse(unix.SYS_SCHED_SETAFFINITY, unix.EPERM))

@@ -4,7 +4,6 @@ import "golang.org/x/sys/unix"
 
 const architecture = unix.AUDIT_ARCH_AARCH64
 
-var (
-	oldForbidden []uint32
-	oldSetUID    []refusal
-)
+var oldForbidden []uint32
+
+func refuseOldModes(uint32) []refusal { return nil }

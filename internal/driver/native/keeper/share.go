@@ -57,7 +57,9 @@ func (t *tree) mountShare(share Share) error {
 	}
 	var g guards
 	if !isVolume && isDir(source) {
-		g = findGuards(source, share.Share, attributes == writable)
+		if g, err = findGuards(source, share.Share, attributes == writable); err != nil {
+			return err
+		}
 	}
 	if attributes == writable {
 		if err := g.reserve(source, share.Reserved); err != nil {
@@ -82,7 +84,7 @@ func (t *tree) mountShare(share Share) error {
 }
 
 // findGuards adds to a share's own rules the sockets, pipes and git directories that it has now.
-func findGuards(source int, share api.Share, canWrite bool) guards {
+func findGuards(source int, share api.Share, canWrite bool) (guards, error) {
 	g := guards{replaced: map[string]api.Replacement{}}
 	covered := map[string]bool{}
 	for i, text := range slices.Concat(share.Hidden, share.Shadowed) {
@@ -99,9 +101,18 @@ func findGuards(source int, share api.Share, canWrite bool) guards {
 	for _, r := range share.Replaced {
 		g.replaced[path.Clean(string(r.Path))] = r
 	}
-	var search func(folder string, inGit bool)
-	search = func(folder string, inGit bool) {
-		for _, entry := range listBelow(source, folder) {
+	var search func(folder string, inGit bool) error
+	search = func(folder string, inGit bool) error {
+		entries, err := listBelow(source, folder)
+		switch {
+		case err == nil, !canWrite, inGit, isGone(err), errors.Is(err, unix.ENAMETOOLONG): // no git works that deep
+		case errors.Is(err, fs.ErrPermission) && folder != ".":
+			// An earlier guest may have closed it to hide a git directory from this search, and this one could open it again.
+			g.closed = append(g.closed, folder)
+		default:
+			return fmt.Errorf("cannot list %.200q, to guard the git directories in it: %w", folder, err)
+		}
+		for _, entry := range entries {
 			name := path.Join(folder, entry.Name())
 			if covered[name] {
 				continue
@@ -111,14 +122,17 @@ func findGuards(source int, share api.Share, canWrite bool) guards {
 				g.closed = append(g.closed, name)
 			}
 			if entry.IsDir() {
-				search(name, inGit || isGit)
+				if err := search(name, inGit || isGit); err != nil {
+					return err
+				}
 			} else if entry.Type()&(fs.ModeSocket|fs.ModeNamedPipe) != 0 {
 				g.hidden = append(g.hidden, name)
 			}
 		}
+		return nil
 	}
-	search(".", false)
-	return g
+	err := search(".", false)
+	return g, err
 }
 
 // reserve closes the nearest folder of each name that is missing.
@@ -142,17 +156,20 @@ func (g *guards) reserve(source int, names []api.Text) error {
 	return nil
 }
 
-// listBelow returns nothing for a folder that cannot be read.
-func listBelow(dirfd int, name string) []fs.DirEntry {
+// listBelow fails for a folder that cannot be both read and entered.
+func listBelow(dirfd int, name string) ([]fs.DirEntry, error) {
 	how := &unix.OpenHow{Flags: unix.O_RDONLY | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS}
-	fd, err := unix.Openat2(dirfd, name, how)
+	fd, err := unix.Openat2(dirfd, name+"/.", how)
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	folder := os.NewFile(uintptr(fd), fdPath(fd))
 	defer folder.Close()
-	entries, _ := folder.ReadDir(-1)
-	return entries
+	return folder.ReadDir(-1)
+}
+
+func isGone(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
 }
 
 // ways returns the folders that lead to a guard, each before its parent.
@@ -189,7 +206,7 @@ func (t *tree) pin(source, place int, folders []string) (int, error) {
 func eachPresent(dirfd int, names []string, use func(name string, fd int) error) error {
 	for _, name := range names {
 		fd, err := openBelow(dirfd, name)
-		if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+		if isGone(err) {
 			continue
 		}
 		if err == nil {
