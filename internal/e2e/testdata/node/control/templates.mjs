@@ -75,3 +75,27 @@ const helpers = Template({ fileContextPath })
 await Template.build(helpers, 'helpers')
 assert.equal(await run(await Sandbox.create('helpers'), 'echo $(id -un) $(curl -fsS localhost:8000/link)'), 'root src/c.txt')
 await assert.rejects(Template.build(Template().fromTemplate('mcp-gateway').addMcpServer('exa'), 'gateway'), /mcp-gateway.*not found/)
+
+// The lab has no packages, so each installer is a script that notes how it was called, and by whom.
+const installers = Template()
+  .fromBaseImage()
+  .runCmd(`install -m 666 /dev/null /asked; for tool in apt-get pip npm bun; do
+    printf '#!/bin/sh\\necho $(id -un) \${0##*/} $* >>/asked' >/usr/local/bin/$tool; chmod +x /usr/local/bin/$tool; done`, { user: 'root' })
+  .aptInstall('jq')
+  .pipInstall('rich')
+  .npmInstall('chalk', { g: true })
+  .bunInstall('zod')
+  .runCmd('git init -q origin && git -C origin -c user.name=Test -c user.email=test@example.invalid commit -q --allow-empty -m cloned')
+  .gitClone('origin', 'copy')
+  .setReadyCmd(generations.newest.waitForTimeout(1000))
+await Template.build(installers, 'installers')
+const installed = await Sandbox.create('installers')
+assert.equal(
+  await run(installed, 'cat /asked; git -C copy log --format=%s'),
+  'root apt-get update\nroot apt-get install -y jq\nroot pip install rich\nroot npm install -g chalk\nuser bun install zod\ncloned',
+)
+assert.ok(installed.getMcpUrl().includes(installed.sandboxId))
+await assert.rejects(installed.getMcpToken(), generations.newest.FileNotFoundError)
+await assert.rejects(Template.build(Template().fromGCPRegistry(tools, { serviceAccountJSON: { type: 'made-up' } }), 'gcp'), /refused the pull/)
+const devcontainer = Template().fromTemplate('devcontainer').betaDevContainerPrebuild('.').betaSetDevContainerStart('.')
+await assert.rejects(Template.build(devcontainer, 'dev'), /devcontainer.*not found/)
