@@ -132,15 +132,16 @@ func TestAMountOnTheHostsKernelKeepsItsGuards(t *testing.T) {
 	})
 }
 
-func TestAProcessGuestLeavesNoSetIDProgramInAShare(t *testing.T) {
+func TestAGuestLeavesNoSetIDProgramInAShare(t *testing.T) {
 	EachUser(t, func(t *testing.T, e *Env) {
-		e.UseTier(api.ProcessTier)
 		script := "touch f\n" + attempt("chmod 755 f", "chmod u+s f", "chmod g+s f", "python3 make.py")
 		e.WriteFile("make.py", "import os\nos.open('made', os.O_CREAT, 0o2755)\n")
 		e.Shell("git init -q")
-		runScript(e, script, "--mount").WantStdout("chmod 755 f\n")
-		wantText(t, e.Shell("find . -type f -perm /6000"), "")
-		runScript(e, "cd /tmp; mkdir d; chmod g+s d", "--no-workspace").WantStatus(0)
+		for _, tier := range []string{api.ProcessTier, api.ContainerTier} {
+			runScript(e, script, "--mount", "--isolation", tier).WantStdout("chmod 755 f\n")
+			wantText(t, e.Shell("find . -type f -perm /6000"), "")
+			runScript(e, "cd /tmp; mkdir d; chmod g+s d", "--no-workspace", "--isolation", tier).WantStatus(0)
+		}
 	})
 }
 

@@ -97,7 +97,7 @@ func (c *confinement) refusals() []refusal {
 	for _, request := range []uint32{unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD, reserveSpace, reserveSpace64, zeroRange} {
 		all = append(all, refuse(unix.SYS_IOCTL, unix.EPERM, is(1, request)))
 	}
-	if !c.UnderRunc {
+	if !c.UnderRunc || c.WritesHost {
 		all = append(all, refuseModes(c.setIDBits())...)
 	}
 	if c.Pinned {
