@@ -19,7 +19,7 @@ raced=$(echo "$tested" | grep -vF "$kernel" | sed 's/\.test .*//')
 
 # The end-to-end tests mostly wait, so they run in a few processes side by side.
 e2e=$(go list ./internal/e2e)
-shards=3
+shards=4
 race_test() { CGO_ENABLED=1 go test -trimpath -count=1 -timeout 40m -race "$@"; }
 
 status=0

@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -26,6 +27,10 @@ var publicBin string
 
 // Main is the TestMain of a package that uses this one.
 func Main(m *testing.M) {
+	// A shell starts a background job with SIGINT ignored. Catching it gives our commands the default again.
+	if signal.Ignored(os.Interrupt) {
+		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
+	}
 	status := m.Run()
 	if publicBin != "" {
 		os.RemoveAll(publicBin)
