@@ -80,7 +80,7 @@ func TestAPooledSandboxHasNeverBeenAnyones(t *testing.T) {
 			t.Errorf("got %+v", pool)
 		}
 
-		spares := append(awaitSpares(t, e, 3), spare) // one for each miss
+		spares := append(awaitSpares(t, e, 2), spare) // one of each shape
 		crashDaemon(t, e)
 		e.Must("pause", "second")
 		e.Run("exec", "second", "--", "sh", "-c", look).WantStdout(want)

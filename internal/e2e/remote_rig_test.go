@@ -93,8 +93,8 @@ func (c *cable) cutAt(text string, do func()) (fired *atomic.Bool) {
 	fired, passed := &atomic.Bool{}, 0
 	c.trigger = func(data []byte) bool {
 		if passed += len(data); text == "" && passed > 1<<20 || text != "" && bytes.Contains(data, []byte(text)) {
+			fired.Store(true) // first, for a test may be waiting on what do kills
 			do()
-			fired.Store(true)
 		}
 		return fired.Load()
 	}

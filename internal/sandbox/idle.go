@@ -40,7 +40,7 @@ func (r *run) sampleCPU(ctx context.Context) {
 	if r.frozen.Load() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, freezeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, usagePatience) // briefly, for a stop may be waiting for op
 	defer cancel()
 	total, err := r.guest.CPUTime(ctx)
 	allowed := max(cpuTick, time.Duration(idleCPUShare*float64(time.Since(r.cpuAt))))

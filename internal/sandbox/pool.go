@@ -89,7 +89,7 @@ func (p *pool) take(plan record) *spare {
 		if s.ready = s.ready[1:]; found.usable() {
 			return found
 		}
-		p.unwanted = append(p.unwanted, found)
+		p.unwanted, s.want = append(p.unwanted, found), s.want-1 // as if sweep had found it
 	}
 	s.want++
 	p.misses++
