@@ -46,7 +46,8 @@ func (l *lab) newSDK(image string) (*sdk, error) {
 	if s.paddock, err = l.newPaddock(poolOn, "PADDOCK_BASE_FROM=apt"); err != nil {
 		return nil, err
 	}
-	return s, repeat(1, func() error { return s.provide(image) }, s.installSDK, s.serve, s.startNode)
+	settle := func() error { return s.do("sync") } // writing the image back must not slow what is timed
+	return s, repeat(1, func() error { return s.provide(image) }, settle, s.installSDK, s.serve, s.startNode)
 }
 
 // provide runs before the network is sealed, and leaves no daemon outside it.

@@ -94,7 +94,7 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	defer log.Close()
 	argv := []string{
 		weed, "-logtostderr", "server", "-dir=" + options.Dir, "-ip=" + options.IP, "-ip.bind=" + options.IP, "-master.telemetry=false",
-		"-master.volumeSizeLimitMB=1024", "-volume.max=64", "-volume.minFreeSpace=0", "-s3", "-s3.port=" + Port, "-s3.config=" + config,
+		"-master.volumeSizeLimitMB=8192", "-volume.max=64", "-volume.minFreeSpace=0", "-s3", "-s3.port=" + Port, "-s3.config=" + config,
 		"-filer.localSocket=" + filepath.Join(options.Dir, "filer.sock"), "-s3.localSocket=" + filepath.Join(options.Dir, "s3.sock"),
 	}
 	// It names sockets in /tmp after these ports, and servers in other network namespaces share those.
