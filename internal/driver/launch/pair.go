@@ -6,11 +6,9 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -57,32 +55,14 @@ type record struct {
 
 const recordVersion = 1
 
-// writeRecord needs no sync: what it names does not outlive the host's kernel.
-func writeRecord(runDir string, r record) error {
-	data, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(runDir, recordFile), data, 0o600)
-}
-
-// readRecord returns ErrGone for a missing or partial record, since processes
-// wait for theirs to be whole and end if it never is.
-func readRecord(runDir string) (r record, err error) {
-	data, err := os.ReadFile(filepath.Join(runDir, recordFile))
-	switch {
-	case errors.Is(err, fs.ErrNotExist), err == nil && json.Unmarshal(data, &r) != nil:
-		return r, driver.ErrGone
-	case err == nil && r.Version != recordVersion:
-		return r, fmt.Errorf("the sandbox was started by a newer Paddock (format %d)", r.Version)
-	}
-	return r, err
+func readRecord(runDir string) (record, error) {
+	return driver.ReadRecord[record](filepath.Join(runDir, recordFile), recordVersion)
 }
 
 // Release puts both processes on record and under their limits, and lets them run.
 func (p *Pair) Release(confine func(pid int) error) error {
 	go p.awaitEnd()
-	if err := writeRecord(p.RunDir, record{recordVersion, p.Kernel.Identity, p.Server.Identity, p.Build}); err != nil {
+	if err := driver.WriteRecord(filepath.Join(p.RunDir, recordFile), record{recordVersion, p.Kernel.Identity, p.Server.Identity, p.Build}); err != nil {
 		return err
 	}
 	for _, process := range []*hostproc.Process{p.Server, p.Kernel} {

@@ -8,7 +8,6 @@ package native
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -53,24 +52,8 @@ type record struct {
 
 const recordVersion = 1
 
-func writeRecord(runDir string, r record) error {
-	data, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(runDir, recordFile), data, 0o600)
-}
-
-// readRecord returns ErrGone for a missing or partial record, since a keeper does nothing until it is whole.
-func readRecord(runDir string) (r record, err error) {
-	data, err := os.ReadFile(filepath.Join(runDir, recordFile))
-	switch {
-	case errors.Is(err, fs.ErrNotExist), err == nil && json.Unmarshal(data, &r) != nil:
-		return r, driver.ErrGone
-	case err == nil && r.Version != recordVersion:
-		return r, fmt.Errorf("the sandbox was started by a newer Paddock (format %d)", r.Version)
-	}
-	return r, err
+func readRecord(runDir string) (record, error) {
+	return driver.ReadRecord[record](filepath.Join(runDir, recordFile), recordVersion)
 }
 
 // Adopt implements driver.Driver.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -104,7 +105,7 @@ func (g *guest) spawnKeeper(ctx context.Context) (*net.UnixConn, error) {
 
 func (g *guest) boot(ctx context.Context, conn *net.UnixConn, spec driver.Spec, runc string, trial bool) error {
 	g.record.Keeper = g.keeper.Identity
-	if err := writeRecord(g.runDir, g.record); err != nil {
+	if err := driver.WriteRecord(filepath.Join(g.runDir, recordFile), g.record); err != nil {
 		return err
 	}
 	confined := make(chan error, 1)
