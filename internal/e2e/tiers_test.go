@@ -75,7 +75,7 @@ func TestATierDoesWhatItDeclaresAndRefusesTheRest(t *testing.T) {
 		tier, err := e.Client().Tier(t.Context(), e.Inspect(id).Isolation)
 		e.must(err)
 		guestShell(e, id, "echo before >~/file; setsid sleep 600 >/dev/null 2>&1 & echo $! >~/pid").WantStatus(0)
-		const alive = `cat ~/file; if grep -qs sleep /proc/$(cat ~/pid)/cmdline; then echo alive; fi`
+		const alive = `cat ~/file; if grep -qsx sleep /proc/$(cat ~/pid)/comm; then echo alive; fi`
 
 		files := strings.TrimSpace(e.Must("fork", "--files-only", id))
 		guestShell(e, id, "echo after >~/file").WantStatus(0)
