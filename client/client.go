@@ -160,9 +160,6 @@ func (c *Client) transportError(ctx context.Context, err error) error {
 	if known, ok := errors.AsType[*api.Error](err); ok {
 		return known
 	}
-	if wrapper, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapper.Err
-	}
 	if c.link != nil {
 		return api.Errorf(api.Unavailable, "the connection to %s broke: %w", c.link.Address, err).WithHint("Try again. Sandboxes go on.")
 	}

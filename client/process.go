@@ -117,7 +117,7 @@ func (t processTransport) upgrade(ctx context.Context, path string, in any) (_ *
 	}
 	request.Header.Set("Connection", "Upgrade")
 	request.Header.Set("Upgrade", api.StreamProtocol)
-	reply, err := t.client.http.Do(request)
+	reply, err := t.client.send(request)
 	if err != nil {
 		if connected.Load() {
 			err = fmt.Errorf("%w: %w", stream.ErrInterrupted, err)

@@ -3,6 +3,7 @@ package client
 import (
 	"errors"
 	"net/http"
+	"net/url"
 	"syscall"
 	"time"
 )
@@ -17,6 +18,9 @@ const (
 func (c *Client) send(request *http.Request) (*http.Response, error) {
 	for resends := 0; ; resends++ {
 		reply, err := c.http.Do(request)
+		if wrapper, ok := errors.AsType[*url.Error](err); ok {
+			err = wrapper.Err // the URL is made up, and tells a user nothing
+		}
 		if err == nil || resends == maxResends || !c.wasNotRead(err) || request.Body != nil && request.GetBody == nil {
 			return reply, err
 		}
