@@ -36,9 +36,9 @@ type Builder struct {
 	sandboxes *sandbox.Manager
 	alive     context.Context
 	end       context.CancelFunc
-	jobs      sync.WaitGroup
 
 	mu         sync.Mutex
+	jobs       sync.WaitGroup           // none is added once alive has ended
 	cacheLocks map[string]chan struct{} // by volume
 }
 
@@ -52,7 +52,9 @@ func New(ctx context.Context, sandboxes *sandbox.Manager) (*Builder, error) {
 
 // Close ends all builds, and waits until their sandboxes are gone.
 func (b *Builder) Close() {
+	b.mu.Lock()
 	b.end()
+	b.mu.Unlock()
 	b.jobs.Wait()
 }
 
@@ -93,6 +95,11 @@ func (b *Builder) Start(ctx context.Context, request Request) (*Job, error) {
 	if err != nil {
 		return nil, err
 	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.alive.Err() != nil {
+		return nil, errStopped()
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(b.alive, cancel)
 	job := newJob(cancel)
@@ -103,9 +110,13 @@ func (b *Builder) Start(ctx context.Context, request Request) (*Job, error) {
 		image, err := r.build(ctx)
 		r.close()
 		if err != nil && ctx.Err() != nil {
-			err = api.Errorf(api.Unavailable, "the build was stopped").WithHint("Build again; finished steps are kept.")
+			err = errStopped()
 		}
 		job.finish(image, err)
 	})
 	return job, nil
+}
+
+func errStopped() error {
+	return api.Errorf(api.Unavailable, "the build was stopped").WithHint("Build again; finished steps are kept.")
 }

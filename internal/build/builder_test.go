@@ -16,15 +16,36 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
 
-func TestStepsCopyFromAnArchive(t *testing.T) {
+func newBuilder(t *testing.T) (*Builder, *imagestore.Store) {
 	images, err := imagestore.Open(t.TempDir(), 1<<20)
 	imagetest.Must(t, err)
 	bases, err := workspace.OpenBases(filepath.Join(t.TempDir(), "bases"))
 	imagetest.Must(t, err)
 	builder, err := New(t.Context(), &sandbox.Manager{Config: sandbox.Config{Bases: bases}, Images: images})
 	imagetest.Must(t, err)
-	defer builder.Close()
+	t.Cleanup(builder.Close)
+	return builder, images
+}
 
+func TestNoBuildOutlastsClose(t *testing.T) {
+	builder, _ := newBuilder(t)
+	request := Request{BuildRequest: api.BuildRequest{Names: []string{"app"}, From: scratch, Steps: []api.BuildStep{{Workdir: "/app"}}}}
+	started := make(chan *Job)
+	go func() {
+		job, _ := builder.Start(t.Context(), request)
+		started <- job
+	}()
+	builder.Close()
+	if job := <-started; job != nil && !job.Log(0).Ended {
+		t.Error("a build goes on")
+	}
+	if _, err := builder.Start(t.Context(), request); !api.IsKind(err, api.Unavailable) {
+		t.Errorf("after Close, Start gave %v", err)
+	}
+}
+
+func TestStepsCopyFromAnArchive(t *testing.T) {
+	builder, images := newBuilder(t)
 	archive := imagetest.Tar(t, imagetest.File("src/$a b", "text").With(0o640, 501), imagetest.File("other", ""))
 	job, err := builder.Start(t.Context(), Request{
 		BuildRequest: api.BuildRequest{Names: []string{"app"}, From: scratch, Steps: []api.BuildStep{
