@@ -73,7 +73,7 @@ func baseImages(t testing.TB) string {
 	if !maker.Exists(dir) {
 		maker.Environ = append(maker.Environ, "PADDOCK_BASE_FROM=apt")
 		pull := maker.Command("image", "pull", "base")
-		pull.Timeout = 15 * patience
+		pull.Timeout = 8 * patience
 		pull.Run().WantStatus(0)
 		maker.Must("daemon", "stop")
 		maker.must(os.Rename(filepath.Join(maker.PaddockHome, "images"), dir))

@@ -18,7 +18,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
-	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/image/imagetest"
 )
 
@@ -210,9 +209,7 @@ func TestAKilledBuildLeavesNothing(t *testing.T) {
 		WaitFor(t, "the step to run", func() bool { return strings.Contains(build.Stderr(), "| waiting") })
 		id := e.Sandboxes()[0].ID
 		if killDaemon {
-			var status api.DaemonStatus
-			e.Run("daemon", "status", "--json").JSON(&status)
-			e.must(syscall.Kill(status.PID, syscall.SIGKILL))
+			crashDaemon(t, e)
 		} else {
 			build.Signal(syscall.SIGKILL)
 		}

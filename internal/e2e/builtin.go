@@ -39,7 +39,7 @@ func packageImages(t testing.TB, name string) string {
 	maker.UseBase()
 	maker.Environ = append(maker.Environ, "PADDOCK_BASE_FROM=apt")
 	pull := maker.Command("image", "pull", name)
-	pull.Timeout = 15 * patience
+	pull.Timeout = 8 * patience
 	pull.Run().WantStatus(0)
 	maker.Must("image", "rm", name)
 	maker.Must("daemon", "stop")

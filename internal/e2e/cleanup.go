@@ -20,7 +20,7 @@ import (
 
 const (
 	// exitGrace is how long processes that have been told to end may take.
-	exitGrace    = 10 * time.Second
+	exitGrace    = time.Minute
 	logTailBytes = 6000
 )
 

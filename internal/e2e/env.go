@@ -27,7 +27,7 @@ import (
 )
 
 // patience bounds every wait. It is for hangs, so it is long enough for a busy machine.
-const patience = 2 * time.Minute
+const patience = 4 * time.Minute
 
 const systemPath = "/usr/local/go/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

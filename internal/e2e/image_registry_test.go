@@ -105,8 +105,6 @@ func TestABrokenOrKilledPullLeavesNothing(t *testing.T) {
 	e.Run("image", "pull", "team/app:1").WantStatus(1).WantInStderr("after 4 tries")
 	wantNothing()
 	for _, killDaemon := range []bool{false, true} {
-		var daemon api.DaemonStatus
-		e.Run("daemon", "status", "--json").JSON(&daemon)
 		registry.Break(digestOf(t, top), lab.Stall)
 		before := len(registry.Blobs.Requests())
 		pull := e.Command("image", "pull", "team/app:1").Start()
@@ -114,7 +112,7 @@ func TestABrokenOrKilledPullLeavesNothing(t *testing.T) {
 			return slices.ContainsFunc(registry.Blobs.Requests()[before:], func(r lab.Request) bool { return strings.HasSuffix(r.URI, digestOf(t, top)) })
 		})
 		if killDaemon {
-			e.must(syscall.Kill(daemon.PID, syscall.SIGKILL))
+			crashDaemon(t, e)
 		} else {
 			pull.Signal(syscall.SIGKILL)
 		}

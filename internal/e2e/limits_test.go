@@ -37,13 +37,8 @@ func TestMemoryHogDiesAlone(t *testing.T) {
 		bystander.Expect("after")
 
 		// The next daemon takes the watch over.
-		var daemon struct{ PID int }
-		e.Run("daemon", "status", "--json").JSON(&daemon)
-		if err := unix.Kill(daemon.PID, unix.SIGKILL); err != nil {
-			t.Fatal(err)
-		}
+		crashDaemon(t, e)
 		bystander.kill()
-		WaitFor(t, "the daemon to die", func() bool { return e.Processes()[daemon.PID] == "" })
 		e.Run(execIn(id, allocate(1024)...)...).WantStatus(137).WantInStderr("out of memory")
 		wantAnswers(e, id)
 	})

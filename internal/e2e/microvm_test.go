@@ -159,6 +159,6 @@ func TestAContainerEngineRunsInAMicroVM(t *testing.T) {
 	e := NewOrdinary(t)
 	e.UseTier(api.MicroVMTier)
 	command := e.Command("run", "--no-workspace", "--rm", "--memory", "1G", "--user", "root", "--", "sh", "-ec", engineScript)
-	command.Timeout = 4 * patience
+	command.Timeout = 2 * patience
 	command.Run().WantStatus(0).WantStdout("1\n33554432\n794c7630\n") // the last is overlayfs
 }

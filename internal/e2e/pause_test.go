@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"os"
@@ -11,11 +10,11 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/client"
 )
 
 // rememberer serves a random value that is nowhere but in its memory, and a count of the asks.
@@ -425,34 +424,35 @@ func TestKillingTheDaemonDuringPauseWakeForkOrRollbackLosesNothing(t *testing.T)
 	value := startRememberer(t, e, id)
 	e.Must("exec", id, "--", "sh", "-c", "echo kept >~/file")
 	e.Must("snapshot", id, "start")
-	calls := map[string]func(context.Context){
-		"pause":    func(ctx context.Context) { _, _ = e.Client().Pause(ctx, id) },
-		"wake":     func(ctx context.Context) { _, _ = e.Client().Resume(ctx, id) },
-		"fork":     func(ctx context.Context) { _, _ = e.Client().Fork(ctx, id, api.ForkRequest{Count: 2}) },
-		"rollback": func(ctx context.Context) { _, _ = e.Client().Rollback(ctx, id, "start") },
+	ctx := t.Context()
+	calls := map[string]func(*client.Client){
+		"pause":    func(c *client.Client) { _, _ = c.Pause(ctx, id) },
+		"wake":     func(c *client.Client) { _, _ = c.Resume(ctx, id) },
+		"fork":     func(c *client.Client) { _, _ = c.Fork(ctx, id, api.ForkRequest{Count: 2}) },
+		"rollback": func(c *client.Client) { _, _ = c.Rollback(ctx, id, "start") },
 	}
 	for name, call := range calls {
-		prepare := func() {
+		prepare := func() *client.Client {
 			if e.Must("exec", id, "--", "touch", "/tmp/changed"); name == "wake" {
 				e.Must("pause", id)
 			}
+			return e.Client()
 		}
-		prepare()
+		c := prepare()
 		began := time.Now()
-		call(t.Context())
+		call(c)
 		took := time.Since(began)
 		const steps = 8
 		for step := range steps {
-			prepare()
-			status, err := e.Client().DaemonStatus(t.Context())
-			if err != nil {
-				t.Fatal(err)
+			c, daemon := prepare(), daemonStatus(e).PID
+			done := make(chan struct{})
+			go func() { call(c); close(done) }()
+			select {
+			case <-done:
+			case <-time.After(took * time.Duration(step+1) / (steps + 1)):
 			}
-			timer := time.AfterFunc(took*time.Duration(step+1)/(steps+1), func() { _ = syscall.Kill(status.PID, syscall.SIGKILL) })
-			if call(t.Context()); timer.Stop() {
-				_ = syscall.Kill(status.PID, syscall.SIGKILL)
-			}
-			WaitFor(t, "the daemon to end", func() bool { return e.Processes()[status.PID] == "" })
+			crashProcess(t, e, daemon)
+			<-done
 			for _, sandbox := range e.Sandboxes() {
 				got := e.Run("exec", sandbox.ID, "--", "bash", "-ec", "cat ~/file; "+askRememberer)
 				if !strings.HasPrefix(got.Stdout, "kept\n"+value) {

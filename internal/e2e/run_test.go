@@ -73,7 +73,7 @@ func TestRunTimeoutKeepsTheWork(t *testing.T) {
 
 func TestRunTimeoutHoldsWhenTheGuestDoesNotKeepIt(t *testing.T) {
 	e := NewOrdinary(t)
-	run := e.Command("run", "--timeout", "3s", "--", "sh", "-c", "echo saved > work.txt; echo ready; sleep 1000").Start()
+	run := e.Command("run", "--timeout", "8s", "--", "sh", "-c", "echo saved > work.txt; echo ready; sleep 1000").Start()
 	run.Expect("ready")
 	e.must(syscall.Kill(e.Sandboxes()[0].PID, syscall.SIGSTOP))
 	run.Wait().WantStatus(124)

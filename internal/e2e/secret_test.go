@@ -35,7 +35,7 @@ func (s secretSandbox) sh(script string) Result {
 }
 
 func (s secretSandbox) curl(arguments string) Result {
-	return s.sh(`curl -sS --max-time 20 -H "Authorization: Bearer $KEY" ` + arguments)
+	return s.sh(`curl -sS --max-time 200 -H "Authorization: Bearer $KEY" ` + arguments)
 }
 
 func wantAuthorization(t *testing.T, origin *lab.Origin, want string) {

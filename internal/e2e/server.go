@@ -114,7 +114,7 @@ func (e *Env) Node(args ...string) *Command {
 		e.Own(dir)
 	}
 	command := e.HostCommand("/usr/bin/env", append([]string{"node"}, args...)...)
-	command.Dir, command.Timeout = dir, 3*patience
+	command.Dir, command.Timeout = dir, 2*patience
 	command.Env = []string{"NODE_EXTRA_CA_CERTS=" + e.lab.CAFile(), "NO_UPDATE_NOTIFIER=1"}
 	return command
 }

@@ -6,9 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/api"
 )
@@ -23,10 +24,15 @@ func crashDaemon(t *testing.T, e *Env) {
 
 func crashProcess(t *testing.T, e *Env, pid int) {
 	t.Helper()
-	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
-		t.Fatal(err)
-	}
-	WaitFor(t, "the process to end", func() bool { return e.Processes()[pid] == "" })
+	// Its entry in /proc empties with its first thread, while the others still hold its sockets.
+	process, err := unix.PidfdOpen(pid, 0)
+	e.must(err)
+	defer unix.Close(process)
+	e.must(unix.PidfdSendSignal(process, unix.SIGKILL, nil, 0))
+	WaitFor(t, "the process to end", func() bool {
+		ended, _ := unix.Poll([]unix.PollFd{{Fd: int32(process), Events: unix.POLLIN}}, 0)
+		return ended > 0
+	})
 }
 
 func TestSandboxesOutliveTheDaemon(t *testing.T) {

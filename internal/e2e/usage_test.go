@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -75,9 +74,7 @@ func TestUsageMatchesTheKernelAcrossACrash(t *testing.T) {
 
 		// The guest computes on while no daemon runs.
 		e.Must("exec", "--detach", id, "--", "sh", "-c", burn+"; touch done")
-		status, err := e.Client().DaemonStatus(t.Context())
-		e.must(err)
-		e.must(syscall.Kill(status.PID, syscall.SIGKILL))
+		crashDaemon(t, e)
 		WaitFor(t, "the work", func() bool {
 			done, _ := filepath.Glob(filepath.Join(e.PaddockHome, "sandboxes", id, "layers/top/*/done"))
 			deeper, _ := filepath.Glob(filepath.Join(e.PaddockHome, "sandboxes", id, "layers/top/*/*/done"))

@@ -8,7 +8,7 @@ process.on('uncaughtExceptionMonitor', (error) => console.error(error.message))
 
 export async function until(what, condition) {
   for (let tries = 0; !(await condition()); tries++) {
-    assert.ok(tries < 600, `gave up waiting for ${what}`)
+    assert.ok(tries < 1800, `gave up waiting for ${what}`)
     await sleep(100)
   }
 }

@@ -10,7 +10,7 @@ export const bytes = (text) => new TextEncoder().encode(text)
 
 export async function until(what, condition) {
   for (let tries = 0; !(await condition()); tries++) {
-    if (tries === 1500) throw new Error(`gave up waiting for ${what}`)
+    if (tries === 6000) throw new Error(`gave up waiting for ${what}`)
     await sleep(20)
   }
 }

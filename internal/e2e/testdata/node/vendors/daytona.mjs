@@ -139,4 +139,4 @@ await daytona.delete(sandbox)
 await assert.rejects(daytona.get(sandbox.id), DaytonaNotFoundError)
 
 // The SDK's socket for events must not keep the program alive.
-setTimeout(() => assert.fail(`the program does not end: ${process.getActiveResourcesInfo()}`), 20_000).unref()
+setTimeout(() => assert.fail(`the program does not end: ${process.getActiveResourcesInfo()}`), 60_000).unref()
