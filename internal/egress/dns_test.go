@@ -23,7 +23,7 @@ func TestNoQuestionGoesUpstream(t *testing.T) {
 		w.must(err)
 		for _, name := range []string{"A.test.", "stolen-data.evil.test."} {
 			for _, kind := range []uint16{dns.TypeA, dns.TypeAAAA, dns.TypeTXT, dns.TypeMX, dns.TypeHTTPS, dns.TypeANY} {
-				reply, _, err := new(dns.Client).ExchangeWithConn(new(dns.Msg).SetQuestion(name, kind), &dns.Conn{Conn: conn})
+				reply, _, err := (&dns.Client{Timeout: patience}).ExchangeWithConn(new(dns.Msg).SetQuestion(name, kind), &dns.Conn{Conn: conn})
 				w.must(err)
 				if reply.Rcode != dns.RcodeSuccess || (len(reply.Answer) == 1) != (kind == dns.TypeA) {
 					t.Errorf("over %s:\n%s", network, reply)

@@ -36,7 +36,7 @@ import (
 )
 
 // patience is for hangs.
-const patience = time.Minute
+const patience = 3 * time.Minute
 
 // world is a gateway in a lab, with a bare TCP/IP stack for its guest.
 type world struct {
@@ -121,7 +121,8 @@ func (w *world) resolve(ctx context.Context, name string) ([]netip.Addr, error) 
 	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return w.Dial(ctx, "udp", "127.0.0.1:53")
 	}}
-	return resolver.LookupNetIP(ctx, "ip", name+".")
+	// A lookup that a busy host made late would be taken for a name that only a proxy knows.
+	return resolver.LookupNetIP(context.WithoutCancel(ctx), "ip", name+".")
 }
 
 func (w *world) lookups() []string {

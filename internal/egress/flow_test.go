@@ -155,7 +155,12 @@ func TestAHostWithPathRulesTakesOnlyHTTP(t *testing.T) {
 
 func TestRefusalsOnEveryKindOfPort(t *testing.T) {
 	w := newWorld(t, "missing.test")
-	wantIn(t, w.get("http://a.test:8123/x"), "403", "a.test:8123", "paddock net allow box 'a.test:8123'")
+	var told string
+	w.waitFor("a request that comes within requestWait", func() bool {
+		told = w.get("http://a.test:8123/x")
+		return strings.HasPrefix(told, "403")
+	})
+	wantIn(t, told, "a.test:8123", "paddock net allow box 'a.test:8123'")
 	wantIn(t, w.get("https://a.test"), "refused")
 	wantIn(t, w.get("http://missing.test"), "502", "no such host")
 	w.expectReset(w.connect("a.test:8123")) // a client that waits for a greeting
@@ -188,15 +193,16 @@ func TestNewRulesCutWhatTheyForbid(t *testing.T) {
 
 func TestConnectionsAreBounded(t *testing.T) {
 	w := newWorld(t, "GET a.test/public")
-	w.HTTPS("a.test", nil)
+	w.HTTP("a.test", nil)
 	var last net.Conn
 	for range maxConnections {
-		last = w.connect("a.test:443")
+		last = w.connect("a.test:80")
+		w.send(last, "GET /public HTTP/1.1\r\n") // a silent one would be dropped after fullWait
 	}
-	if _, err := w.dialContext(t.Context(), "tcp", "a.test:443"); err == nil {
+	if _, err := w.dialContext(t.Context(), "tcp", "a.test:80"); err == nil {
 		t.Fatal("one more was accepted")
 	}
 	w.wantDenial("a.test", "at most")
 	last.Close()
-	w.waitFor("room for another", func() bool { _, err := w.dialContext(t.Context(), "tcp", "a.test:443"); return err == nil })
+	w.waitFor("room for another", func() bool { _, err := w.dialContext(t.Context(), "tcp", "a.test:80"); return err == nil })
 }

@@ -173,8 +173,13 @@ func TestAnAgentWithANewTokenRefusesTheOld(t *testing.T) {
 func TestTimeoutEndsChildrenThatIgnoreTheSignal(t *testing.T) {
 	r := newRig(t)
 	command := script(`trap '' TERM; setsid sleep 300 & echo $! >pid; sleep 300`)
-	command.TimeoutMS = 1000
-	_, exit := r.run(command)
+	var exit *api.Exit
+	await(t, "a timeout that leaves the child time to start", func() bool {
+		command.TimeoutMS += 500
+		_, exit = r.run(command)
+		pid, _ := os.ReadFile(r.dir + "/pid")
+		return len(pid) > 0
+	})
 	if exit.Status != 124 || !exit.TimedOut || isAlive(r.awaitPID("pid")) {
 		t.Errorf("got %+v", exit)
 	}

@@ -69,6 +69,12 @@ func sampleLayer(t *testing.T) string {
 	must(t, os.Link(filepath.Join(dir, "opaque/odd\xff\nname"), filepath.Join(dir, "twin")))
 	must(t, os.Link(filepath.Join(dir, "link"), filepath.Join(dir, "link-twin")))
 	must(t, layer.Whiteout(unix.AT_FDCWD, filepath.Join(dir, "gone")))
+	// With the clock's times, each run would pack other bytes, and so damage others.
+	moment := unix.Timespec{Sec: 1_700_000_000, Nsec: 123_456_789}
+	must(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+		moment.Sec++
+		return unix.UtimesNanoAt(unix.AT_FDCWD, path, []unix.Timespec{moment, moment}, unix.AT_SYMLINK_NOFOLLOW)
+	}))
 	return dir
 }
 

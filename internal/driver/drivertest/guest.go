@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	token    = "conformance"
-	patience = time.Minute
+	token = "conformance"
+	// patience is for hangs. An emulated machine on a busy host is very slow.
+	patience = 4 * time.Minute
 )
 
 // machine is one guest under test.

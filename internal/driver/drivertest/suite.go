@@ -156,7 +156,7 @@ func diskLimitEndsTheGuest(m *machine) {
 	for _, opening := range []string{"exec 3>/workspace/big", "exec 3>/tmp/big", "exec 3>held; rm held"} {
 		m.start()
 		m.want("rm -f /workspace/big /tmp/big; head -c 40M /dev/zero >fits; rm fits", "")
-		if output, _, err := m.try("", opening+"; head -c 80M /dev/zero >&3; sleep 45"); err == nil {
+		if output, _, err := m.try("", opening+"; head -c 80M /dev/zero >&3; sleep 180"); err == nil {
 			m.t.Fatalf("%s: the command came to its own end: %s", opening, output)
 		}
 		if m.awaitEnd(); !strings.Contains(m.guest.Reason(), "disk limit") {
