@@ -67,10 +67,11 @@ func (m *Manager) planFromSnapshot(request api.CreateRequest, s *snapshot) (reco
 		return record{}, api.Errorf(api.Invalid, "a sandbox that starts from snapshot %s cannot have another %s", s.name, what).
 			WithHint("It has the snapshot's. Leave the setting out.")
 	}
+	asksMounts := len(request.Shares)+len(request.Volumes) > 0
 	switch asked := request.Limits; {
 	case request.Workspace != nil:
 		return refuse("workspace")
-	case len(request.Shares)+len(request.Volumes) > 0:
+	case asksMounts && (kept.Memory || len(kept.Shares)+len(kept.Volumes) > 0):
 		return refuse("set of shares or volumes")
 	case cmp.Or(request.Isolation, kept.Isolation) != kept.Isolation:
 		return refuse("isolation tier")
@@ -84,6 +85,9 @@ func (m *Manager) planFromSnapshot(request api.CreateRequest, s *snapshot) (reco
 	request.Limits.DiskBytes = cmp.Or(request.Limits.DiskBytes, kept.Asked.DiskBytes)
 	request.Limits.Processes = cmp.Or(request.Limits.Processes, kept.Asked.Processes)
 	plan, err := m.planRequest(request)
+	if asksMounts {
+		kept.Shares, kept.Volumes = plan.Shares, plan.Volumes
+	}
 	plan.takeDisk(kept)
 	plan.Parent = s.Sandbox
 	return plan, err
