@@ -17,7 +17,7 @@ SHARE        := $(DESTDIR)$(PREFIX)/share
 SYSTEM_UNIT  := $(DESTDIR)$(PREFIX)/lib/systemd/system/paddock.service
 USER_UNIT    := $(SHARE)/systemd/user/paddock.service
 
-.PHONY: image test-cluster schema build install uninstall test test-deps lint cross demo bench clean
+.PHONY: data-folder fuzz image test-cluster schema build install uninstall test test-deps lint cross demo bench clean
 
 build:
 	@scripts/build-console.sh
@@ -86,6 +86,14 @@ cross:
 # Run this after a change to package api or to a route.
 schema:
 	go run -trimpath ./internal/server/schema api/openapi/openapi.json
+
+# At each release, as root: keep a data folder that all later builds must open.
+data-folder: build
+	PADDOCK_TEST_BIN="$$PWD/bin" PADDOCK_KEEP_RELEASE="$(or $(RELEASE),$(error name it: RELEASE=NAME))" go test -trimpath -count=1 -run '^TestWriteADataFolder$$' ./internal/e2e
+
+# For example: make fuzz FUZZTIME=5m FUZZ=Index
+fuzz:
+	@scripts/fuzz.sh "$(or $(FUZZTIME),10s)" "$(FUZZ)"
 
 demo: build
 	@scripts/need.sh git
