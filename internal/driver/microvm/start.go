@@ -98,13 +98,9 @@ func (g *guest) spawn(helper, kernels string, spec driver.Spec, memory string) e
 	files, ends := monitorFiles(l)
 	var packets, table *os.File
 	g.link, packets = l.LinkPair()
-	g.init, files.Memory, files.Devices = ends.init, l.Open(memory, os.O_RDONLY), l.Open(memory, os.O_RDONLY)
+	g.init, files.Memory, files.Devices = ends.init, l.Open(memory, os.O_RDONLY), devicesPipe(l, memory, g.needs.MemoryBytes)
 	if spec.Memory != "" {
 		table = l.Open(filepath.Join(spec.Memory, tableFile), os.O_RDONLY)
-	}
-	if l.Err == nil {
-		_, err := files.Devices.Seek(g.needs.MemoryBytes, io.SeekStart)
-		l.Check(err)
 	}
 	g.Kernel = l.Start(monitor.Command(l, helper, g.monitor, g.needs.Machine, files))
 	g.Server = l.Start(l.ServerCommand(helper, contract.Name, spec, g.link, l.Hand(ends.files), files.Files, l.Hand(ends.frames), l.Hand(packets), g.init, table))
@@ -113,6 +109,24 @@ func (g *guest) spawn(helper, kernels string, spec driver.Spec, memory string) e
 		g.link = l.Pollable(g.link)
 	}
 	return l.Err
+}
+
+// devicesPipe gives the rest of a machine's file, from offset on. Later versions of QEMU refuse the file itself.
+func devicesPipe(l *launch.Launch, path string, offset int64) *os.File {
+	file, err := os.Open(path)
+	if l.Check(err); err != nil {
+		return nil
+	}
+	theirs, ours, err := os.Pipe()
+	if l.Check(err); err != nil {
+		file.Close()
+		return nil
+	}
+	go func() {
+		defer launch.CloseFiles(file, ours)
+		_, _ = io.Copy(ours, io.NewSectionReader(file, offset, monitor.MaxFileBytes)) // the monitor says so if it gets too little
+	}()
+	return l.Hand(theirs)
 }
 
 // wake returns once the guest has the right time and randomness of its own, and a blank one its sandbox.

@@ -18,7 +18,7 @@ const (
 	InitFD
 	FramesFD  // Ethernet frames, each after its length
 	ConsoleFD // the guest's console, to append to
-	DevicesFD // what SaveDevices wrote, for a machine that is restored
+	DevicesFD // a pipe with what SaveDevices wrote, for a machine that is restored
 	kernelFD
 	initrdFD
 	kvmFD

@@ -5,6 +5,7 @@ package qemu
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -42,12 +43,15 @@ func withSession(ctx context.Context, control string, calls func(*session) error
 	return nil
 }
 
-// call skips the greeting and any events.
+// call skips the greeting, any events, and the answer to a call that an earlier
+// session gave up on, which QEMU sends to whoever is connected by then.
 func (s *session) call(command string, arguments map[string]any, result any, files ...*os.File) error {
+	id := rand.Text()
 	request, err := json.Marshal(struct {
 		Execute   string         `json:"execute"`
 		Arguments map[string]any `json:"arguments,omitempty"`
-	}{command, arguments})
+		ID        string         `json:"id"`
+	}{command, arguments, id})
 	var rights []byte
 	for _, file := range files {
 		rights = append(rights, unix.UnixRights(int(file.Fd()))...)
@@ -57,10 +61,12 @@ func (s *session) call(command string, arguments map[string]any, result any, fil
 	}
 	for err == nil {
 		var message struct {
+			ID     string
 			Return json.RawMessage
 			Error  *struct{ Desc string }
 		}
 		switch err = s.messages.Decode(&message); {
+		case message.ID != id:
 		case message.Error != nil:
 			return fmt.Errorf("QEMU refused %s: %.300q", command, message.Error.Desc)
 		case message.Return != nil && result != nil:
