@@ -25,6 +25,7 @@ const (
 	maxObjectBytes = 32 << 20
 	callTimeout    = 5 * time.Minute
 	attempts       = 4
+	racePause      = 100 * time.Millisecond
 )
 
 // Bucket is one prefix of a bucket. It is safe for concurrent use.
@@ -98,7 +99,7 @@ func (b *Bucket) put(ctx context.Context, key string, stored []byte, options min
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	options.DisableContentSha256 = true // the reading back checks more
-	if _, err := b.client.PutObject(ctx, b.name, b.prefix+key, bytes.NewReader(stored), int64(len(stored)), "", "", options); err != nil {
+	if err := b.send(ctx, key, stored, options); err != nil {
 		return b.describe(key, err)
 	}
 	body, _, _, err := b.client.GetObject(ctx, b.name, b.prefix+key, minio.GetObjectOptions{})
@@ -110,6 +111,17 @@ func (b *Bucket) put(ctx context.Context, key string, stored []byte, options min
 		}
 	}
 	return b.describe(key, err)
+}
+
+// send tries again when a conditional write has met another write, which S3 asks for and the library does not do.
+func (b *Bucket) send(ctx context.Context, key string, stored []byte, options minio.PutObjectOptions) error {
+	for attempt := 1; ; attempt++ {
+		_, err := b.client.PutObject(ctx, b.name, b.prefix+key, bytes.NewReader(stored), int64(len(stored)), "", "", options)
+		if minio.ToErrorResponse(err).Code != "ConditionalRequestConflict" || attempt == attempts {
+			return err
+		}
+		time.Sleep(time.Duration(attempt) * racePause)
+	}
 }
 
 var errDiffers = errors.New("what it gave back is not what was sent")

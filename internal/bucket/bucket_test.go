@@ -12,8 +12,8 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 )
 
-// oneObject is a server with room for one object.
-func oneObject(t *testing.T, heedsConditions bool) *Bucket {
+// oneObject is a server with room for one object. So many of the first writes meet another.
+func oneObject(t *testing.T, heedsConditions bool, races int) *Bucket {
 	var mu sync.Mutex
 	var stored []byte
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -23,6 +23,9 @@ func oneObject(t *testing.T, heedsConditions bool) *Bucket {
 		case r.Method == http.MethodGet:
 			w.Header().Set("Last-Modified", "Mon, 02 Jan 2006 15:04:05 GMT")
 			_, _ = w.Write(stored)
+		case races > 0:
+			races--
+			http.Error(w, "<Error><Code>ConditionalRequestConflict</Code></Error>", http.StatusConflict)
 		case heedsConditions && stored != nil && r.Header.Get("If-None-Match") == "*":
 			w.WriteHeader(http.StatusPreconditionFailed)
 		default:
@@ -38,7 +41,7 @@ func oneObject(t *testing.T, heedsConditions bool) *Bucket {
 }
 
 func TestAServerThatIgnoresConditionsGivesNoClaim(t *testing.T) {
-	strict, lax := oneObject(t, true), oneObject(t, false)
+	strict, lax := oneObject(t, true, 0), oneObject(t, false, 0)
 	if err := strict.PutNew(t.Context(), "claim", []byte("first")); err != nil {
 		t.Errorf("the first claim: %v", err)
 	}
@@ -49,5 +52,14 @@ func TestAServerThatIgnoresConditionsGivesNoClaim(t *testing.T) {
 		if err := lax.PutNew(t.Context(), "claim", []byte("any")); !api.IsKind(err, api.Unsupported) {
 			t.Errorf("a claim that anyone could take: %v", err)
 		}
+	}
+}
+
+func TestAClaimThatMetAnotherWriteIsTriedAgain(t *testing.T) {
+	if err := oneObject(t, true, 1).PutNew(t.Context(), "claim", []byte("mine")); err != nil {
+		t.Errorf("after one race: %v", err)
+	}
+	if err := oneObject(t, true, attempts).PutNew(t.Context(), "claim", []byte("mine")); !api.IsKind(err, api.Unavailable) {
+		t.Errorf("with nothing but races: %v", err)
 	}
 }
