@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"mime"
 	"net/http"
@@ -74,8 +75,11 @@ func (c *call) within(handle func(*call) error) error {
 func (c *call) wantType(wanted string) error {
 	given, _, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type"))
 	encoding := cmp.Or(c.r.Header.Get("Content-Encoding"), c.r.Header.Get("Connect-Content-Encoding"), "identity")
-	if given != wanted || encoding != "identity" {
-		return api.Errorf(api.Unsupported, "this call is served as %s, without compression", wanted)
+	if given != wanted {
+		return fmt.Errorf("%w: this call is served as %s", errWrongType, wanted)
+	}
+	if encoding != "identity" {
+		return api.Errorf(api.Unsupported, "this call is served without compression; the only encoding is identity")
 	}
 	return nil
 }

@@ -29,8 +29,12 @@ var verdicts = map[api.Kind]verdict{
 	api.Unavailable: {"unavailable", http.StatusServiceUnavailable},
 }
 
+var errWrongType = errors.New("unsupported Content-Type")
+
 func verdictOn(err error) verdict {
 	switch {
+	case errors.Is(err, errWrongType):
+		return verdict{"unimplemented", http.StatusUnsupportedMediaType}
 	case errors.Is(err, e2b.ErrGone):
 		return verdict{"unavailable", http.StatusBadGateway}
 	case errors.Is(err, context.DeadlineExceeded):
