@@ -122,7 +122,7 @@ func (r *run) runInSandbox(ctx context.Context, s *state, next step, e *executio
 func (r *run) rootFor(ctx context.Context, s *state, next step, e *execution) (image.Image, error) {
 	var user owner
 	dir, err := r.unpack(ctx, s, func(w *writer) (err error) {
-		if user, err = w.below.findOwner(e.user); err != nil {
+		if user, err = w.below.findRunner(e.user); err != nil {
 			return err
 		}
 		return r.writeMounts(ctx, w, s, next, e)

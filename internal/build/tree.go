@@ -140,6 +140,21 @@ func (t tree) findOwner(spec string) (owner, error) {
 	return owner{uid, gid}, nil
 }
 
+// findRunner is findOwner for a command. There, a bare number has its account's group, or else root's.
+func (t tree) findRunner(spec string) (owner, error) {
+	uid, isNumber := parseID(spec)
+	if !isNumber {
+		return t.findOwner(spec)
+	}
+	for line := range strings.Lines(t.read("/etc/passwd")) {
+		if fields := strings.Split(strings.TrimSpace(line), ":"); len(fields) >= 4 && fields[2] == spec {
+			gid, _ := parseID(fields[3])
+			return owner{uid, gid}, nil
+		}
+	}
+	return owner{uid: uid}, nil
+}
+
 // findID returns a name's id and, for a user, that of their group. A number stands for both.
 func (t tree) findID(database, name string) (id, groupID int, found bool) {
 	if id, isNumber := parseID(name); isNumber {

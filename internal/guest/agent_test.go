@@ -269,7 +269,8 @@ func TestAccounts(t *testing.T) {
 	const group = "ann:x:8:\nwheel:x:10:bob,ann\nstaff:x:50:joann\n"
 	for spec, want := range map[string]account{
 		"ann":       {name: "ann", uid: 7, gid: 8, home: "/home/ann", groups: []uint32{10, 8}},
-		"7:staff":   {name: "ann", uid: 7, gid: 50, home: "/home/ann", groups: []uint32{10, 50}},
+		"7:staff":   {name: "ann", uid: 7, gid: 50, home: "/home/ann", groups: []uint32{50}},
+		"4242":      {name: "4242", uid: 4242, gid: 0, home: "/", groups: []uint32{0}},
 		"4242:4243": {name: "4242", uid: 4242, gid: 4243, home: "/", groups: []uint32{4243}},
 		"":          {name: "user", uid: 1000, gid: 1000, home: "/home/user", groups: []uint32{1000}},
 	} {

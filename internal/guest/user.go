@@ -91,7 +91,8 @@ func findAccount(spec, passwd, group string) (account, error) {
 		if ok && !groupKnown && record[0] == groupName {
 			found.gid, groupKnown = gid, true
 		}
-		if ok && slices.Contains(strings.Split(record[3], ","), found.name) {
+		// In an image's USER, a group that is named is the only one.
+		if ok && groupName == "" && slices.Contains(strings.Split(record[3], ","), found.name) {
 			found.groups = append(found.groups, gid)
 		}
 	}
@@ -120,7 +121,8 @@ func findUser(name, passwd string) (account, bool) {
 	case api.DefaultUser:
 		return account{name: name, uid: api.DefaultUID, gid: api.DefaultUID, home: api.DefaultHome, shell: "/bin/sh"}, true
 	}
-	return account{name: name, uid: wantedID, gid: wantedID, home: "/", shell: "/bin/sh"}, numeric
+	// A bare number is in root's group, to which images that run as one give their files.
+	return account{name: name, uid: wantedID, home: "/", shell: "/bin/sh"}, numeric
 }
 
 func (u account) credential() *syscall.Credential {

@@ -217,6 +217,8 @@ func ParseManifest(raw []byte) (*v1.Manifest, error) {
 	switch {
 	case err != nil:
 		return nil, api.Errorf(api.Invalid, "the image's manifest is damaged: %w", err)
+	case manifest.SchemaVersion == 1:
+		return nil, api.Errorf(api.Unsupported, "the image is in Docker's first format, schema 1").WithHint("Use a newer tag, or convert it with `skopeo copy`.")
 	case !manifest.Config.MediaType.IsConfig():
 		return nil, api.Errorf(api.Unsupported, "it is not a container image, but %.100q", manifest.Config.MediaType)
 	}
@@ -250,6 +252,8 @@ func (d *Draft) Config(manifest *v1.Manifest) (*v1.ConfigFile, error) {
 		return nil, api.Errorf(api.Invalid, "the image's configuration is damaged: %w", err)
 	case !Runs(config.Platform()):
 		return nil, wrongPlatform(config.Platform().String())
+	case config.RootFS.Type != "layers" && config.RootFS.Type != "":
+		return nil, api.Errorf(api.Unsupported, "the image's files are not layers, but %.100q", config.RootFS.Type)
 	case len(config.RootFS.DiffIDs) != len(manifest.Layers):
 		return nil, api.Errorf(api.Invalid, "the image's manifest and configuration list different layers")
 	}

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"mime"
 	"path"
 	"regexp"
 	"strings"
@@ -324,7 +325,7 @@ func (s *saved) ociImages() (images []savedImage, err error) {
 	}
 	for _, entry := range top.Manifests {
 		// Signatures and attestations are listed like images.
-		if !Runs(entry.Platform) || entry.Annotations["io.containerd.manifest.subject"] != "" {
+		if !mayBeImage(entry) || !Runs(entry.Platform) || entry.Annotations["io.containerd.manifest.subject"] != "" {
 			continue
 		}
 		raw, err := ChooseManifest(entry, func(blob v1.Descriptor) ([]byte, error) {
@@ -353,7 +354,8 @@ func (s *saved) ociImages() (images []savedImage, err error) {
 func ChooseManifest(start v1.Descriptor, fetch func(v1.Descriptor) ([]byte, error)) ([]byte, error) {
 	for range maxIndexDepth {
 		raw, err := fetch(start)
-		if err != nil || !start.MediaType.IsIndex() {
+		kind, _, _ := mime.ParseMediaType(string(start.MediaType)) // a registry's may have parameters
+		if err != nil || !types.MediaType(kind).IsIndex() {
 			return raw, err
 		}
 		if len(raw) > MaxJSONBytes {
@@ -370,12 +372,19 @@ func ChooseManifest(start v1.Descriptor, fetch func(v1.Descriptor) ([]byte, erro
 	return nil, api.Errorf(api.Invalid, "the image's indexes nest more than %d deep", maxIndexDepth)
 }
 
+// mayBeImage is false for the rest that an index may list, which a reader must pass over.
+func mayBeImage(entry v1.Descriptor) bool {
+	known := entry.MediaType == "" || entry.MediaType.IsImage() || entry.MediaType.IsIndex()
+	return known && (entry.ArtifactType == "" || types.MediaType(entry.ArtifactType).IsConfig())
+}
+
 // choosePlatform prefers the variant that every processor of the kind can run.
 func choosePlatform(entries []v1.Descriptor) (v1.Descriptor, error) {
 	var offered []string
 	var usable []v1.Descriptor
 	for _, entry := range entries {
 		switch p := entry.Platform; {
+		case !mayBeImage(entry):
 		case !Runs(p):
 			if p.OS != "unknown" {
 				offered = append(offered, p.String())
@@ -385,6 +394,9 @@ func choosePlatform(entries []v1.Descriptor) (v1.Descriptor, error) {
 		default:
 			usable = append(usable, entry)
 		}
+	}
+	if len(usable)+len(offered) == 0 {
+		return v1.Descriptor{}, api.Errorf(api.Unsupported, "its index lists no container image")
 	}
 	if len(usable) == 0 {
 		return v1.Descriptor{}, wrongPlatform(strings.Join(offered, ", "))

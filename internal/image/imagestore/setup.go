@@ -27,7 +27,7 @@ import (
 const (
 	// setupVersion changes when the same image would be set up differently.
 	// Earlier folders stay, for the sandboxes that have them.
-	setupVersion  = "v1"
+	setupVersion  = "v2"
 	accountFile   = "account.json"
 	maxSetupBytes = 64 << 20
 )

@@ -66,9 +66,9 @@ func findAccount(spec, passwd, groups string) (image.Account, error) {
 		record = findRecord(passwd, 2, user)
 	}
 	if len(record) < 7 {
-		record = []string{user, "", user, user, "", "/", ""}
+		record = []string{user, "", user, "0", "", "/", ""} // a bare number is in root's group
 		if user == "root" {
-			record[2], record[3], record[5] = "0", "0", "/root"
+			record[2], record[5] = "0", "/root"
 		}
 	}
 	if named := findRecord(groups, 0, group); group != "" && named != nil {
