@@ -5,40 +5,48 @@ export CGO_ENABLED := 0
 PREFIX  ?= /usr/local
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
+# scripts/dist.sh sets these two.
+BIN          := bin
+STRIP        :=
 GO_BUILD     := go build -trimpath
-STAMP        := -ldflags '-X github.com/paddock-sandbox/paddock/internal/version.Version=$(VERSION)'
+STAMP        := -ldflags '$(STRIP) -X github.com/paddock-sandbox/paddock/internal/version.Version=$(VERSION)'
 HELPERS      := $(filter-out paddock,$(notdir $(wildcard cmd/*)))
 # The kernel and the agent carry no stamp, so they change only when their code does.
 STAMPED      := $(filter cmd/paddock cmd/paddockd,$(wildcard cmd/*))
 UNSTAMPED    := $(filter-out $(STAMPED),$(wildcard cmd/*))
 LINT_VERSION := v2.15.0
 LINTER       ?= .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
-SHARE        := $(DESTDIR)$(PREFIX)/share
-SYSTEM_UNIT  := $(DESTDIR)$(PREFIX)/lib/systemd/system/paddock.service
-USER_UNIT    := $(SHARE)/systemd/user/paddock.service
 
 .PHONY: data-folder fuzz image test-cluster schema build install uninstall test test-deps lint cross demo bench clean
+.PHONY: all share dist test-dist
+
+all: build share
 
 build:
 	@scripts/build-console.sh
-	$(GO_BUILD) $(STAMP) -o bin/ $(addprefix ./,$(STAMPED))
-	$(GO_BUILD) -buildvcs=false -o bin/ $(addprefix ./,$(UNSTAMPED))
+	$(GO_BUILD) $(STAMP) -o $(BIN)/ $(addprefix ./,$(STAMPED))
+	$(if $(UNSTAMPED),$(GO_BUILD) -buildvcs=false -ldflags '$(STRIP)' -o $(BIN)/ $(addprefix ./,$(UNSTAMPED)))
+
+# Man pages, completions, the manual and licence notices.
+share: build
+	scripts/share.sh .tools/share
+	scripts/notices.sh ./cmd/... >.tools/share/doc/paddock/NOTICES
 
 # Under sudo, Go is often not on PATH. What `make` built is then installed as it is.
-install: $(if $(shell command -v go),build)
-	install -D -m 755 bin/paddock "$(DESTDIR)$(PREFIX)/bin/paddock"
-	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/libexec/paddock" $(addprefix bin/,$(HELPERS))
-	bin/paddock completion bash | install -D -m 644 /dev/stdin "$(SHARE)/bash-completion/completions/paddock"
-	bin/paddock completion zsh | install -D -m 644 /dev/stdin "$(SHARE)/zsh/site-functions/_paddock"
-	bin/paddock completion fish | install -D -m 644 /dev/stdin "$(SHARE)/fish/vendor_completions.d/paddock.fish"
-	sed 's|@PREFIX@|$(PREFIX)|' dist/paddock.service | install -D -m 644 /dev/stdin "$(SYSTEM_UNIT)"
-	sed 's|@PREFIX@|$(PREFIX)|; /^User=/d; s/multi-user/default/' dist/paddock.service | install -D -m 644 /dev/stdin "$(USER_UNIT)"
+install: $(if $(shell command -v go),all)
+	scripts/install.sh bin .tools/share "$(PREFIX)" "$(DESTDIR)$(PREFIX)"
 
 uninstall:
-	rm -f "$(SYSTEM_UNIT)" "$(USER_UNIT)"
-	rm -rf "$(DESTDIR)$(PREFIX)/libexec/paddock"
-	rm -f "$(DESTDIR)$(PREFIX)/bin/paddock" "$(SHARE)/bash-completion/completions/paddock" \
-		"$(SHARE)/zsh/site-functions/_paddock" "$(SHARE)/fish/vendor_completions.d/paddock.fish"
+	scripts/install.sh --undo "$(DESTDIR)$(PREFIX)"
+
+# Packages, in release/. For example: make dist PLATFORMS=linux/arm64 FORMATS=deb
+dist:
+	VERSION="$(VERSION)" scripts/dist.sh
+
+# Installs every kind of package, and a clone, and runs each. `make test` does the quick part.
+test-dist: build
+	@scripts/need.sh git rpmbuild:rpm zip unzip
+	PADDOCK_TEST_FULL=1 PADDOCK_TEST_BIN=$$PWD/bin go test -trimpath -count=1 -timeout 60m -v -run '^TestInstall' ./internal/e2e
 
 # A container image, as `docker save` would write it. For example: make image IMAGE=registry.example.com/paddock:1
 IMAGE      ?= paddock:$(VERSION)
@@ -107,4 +115,4 @@ bench: build
 	go run -trimpath ./bench $(BENCH)
 
 clean:
-	rm -rf bin .tools internal/console/web/node_modules internal/console/assets/* internal/console/assets/.sources
+	rm -rf bin release .tools internal/console/web/node_modules internal/console/assets/* internal/console/assets/.sources

@@ -41,9 +41,16 @@ fi
 
 rm -f $assets/*
 node_modules/.bin/esbuild src/main.tsx --bundle --splitting --minify --format=esm --target=es2022 --log-level=warning --outdir=$assets
-for package in preact @xterm/xterm @xterm/addon-fit @novnc/novnc; do
-	printf '\n==== %s ====\n\n' $package
-	cat node_modules/$package/LICENSE*
-done >$assets/licenses.txt
+{
+	for package in preact @xterm/xterm @xterm/addon-fit @novnc/novnc; do
+		printf '\n==== %s %s ====\n\n' $package "$(node -p "require('./node_modules/$package/package.json').version")"
+		cat node_modules/$package/LICENSE*
+	done
+	# noVNC's own file only points to these.
+	cd node_modules/@novnc/novnc
+	cat docs/LICENSE.MPL-2.0 vendor/pako/LICENSE
+	sed '/\*\//q' core/crypto/des.js
+	cd ../../..
+} >$assets/licenses.txt
 cp src/icon.svg src/index.html $assets
 echo "$sources" >$assets/.sources

@@ -91,6 +91,9 @@ func execute(args []string, mayRepeat bool) int {
 	return status
 }
 
+// Commands returns the tree of commands, to make man pages and completions from.
+func Commands() *cobra.Command { return new(app).rootCommand() }
+
 func (a *app) rootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{

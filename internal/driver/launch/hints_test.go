@@ -5,9 +5,32 @@ package launch
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
+
+// The packages, the GitHub Action and the hint each spell the profile out.
+func TestTheAppArmorProfileIsTheSameEverywhere(t *testing.T) {
+	comments := regexp.MustCompile(`(?m)^#.*`)
+	var hint string
+	for _, r := range hostRestrictions {
+		if strings.Contains(r.sysctl, "apparmor") {
+			_, hint, _ = strings.Cut(r.fix, "echo '")
+			hint, _, _ = strings.Cut(hint, "' |")
+		}
+	}
+	for file, daemon := range map[string]string{"dist/paddockd.apparmor": "@PREFIX@/libexec/paddock/paddockd", "scripts/action/prepare.sh": "%s"} {
+		text, err := os.ReadFile("../../../" + file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		words := strings.Join(strings.Fields(comments.ReplaceAllString(string(text), "")), " ")
+		if want := strings.Replace(hint, "DAEMON", daemon, 1); want == hint || !strings.Contains(words, want) {
+			t.Errorf("%s lacks %q", file, want)
+		}
+	}
+}
 
 func TestRestrictionsGetTheirOwnFix(t *testing.T) {
 	for _, c := range []struct {

@@ -47,6 +47,9 @@ func Cache(dir string) string { return filepath.Join(dir, "cache") }
 
 // Prepare is kernel.Prepare in the driver's folder, and returns the kernel's name. Probes and blank machines then boot afresh.
 func Prepare(ctx context.Context, dir, deb string) (string, error) {
+	if err := checkArchitecture(); err != nil {
+		return "", err
+	}
 	k, err := kernel.Prepare(ctx, Kernels(dir), deb)
 	if err != nil {
 		return "", err

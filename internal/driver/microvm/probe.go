@@ -61,9 +61,16 @@ func (d Driver) Probe(ctx context.Context, agent string) api.Tier {
 	return tier
 }
 
-func (d Driver) platform(ctx context.Context, agent string) (p platform, err error) {
+func checkArchitecture() error {
 	if runtime.GOARCH != "amd64" {
-		return p, api.Errorf(api.Unsupported, "it runs on x86-64 alone").WithHint("Use --isolation gvisor.")
+		return api.Errorf(api.Unsupported, "microVMs run on x86-64 alone, and this machine is %s", runtime.GOARCH).WithHint("Use --isolation gvisor.")
+	}
+	return nil
+}
+
+func (d Driver) platform(ctx context.Context, agent string) (p platform, err error) {
+	if err := checkArchitecture(); err != nil {
+		return p, err
 	}
 	p = platform{Driver: d, agent: agent}
 	if p.version, err = d.Monitor.Version(ctx); err != nil {
