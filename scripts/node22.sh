@@ -7,16 +7,6 @@ if node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 10
 	command -v node
 	exit
 fi
-dir=${TMPDIR:-/tmp}/paddock-test-node22-$(id -u)
-umask 022
-mkdir -p "$dir"
-[ -O "$dir" ] || { echo "$dir belongs to another user" >&2; exit 1; }
-exec 9>"$dir/lock"
-flock 9
-if [ ! -e "$dir/done" ]; then
-	command -v micromamba >/dev/null || { echo "Install Node 22.19 or later, or micromamba, then try again." >&2; exit 1; }
-	rm -rf "$dir/env"
-	micromamba create --quiet --yes --prefix "$dir/env" --override-channels --channel conda-forge 'nodejs>=22.19,<23' >&2
-	touch "$dir/done"
-fi
+. "$(dirname "$0")/once.sh"
+once "node22-$(id -u)" from_conda 'nodejs>=22.19,<23' "Install Node 22.19 or later, or micromamba, then try again."
 echo "$dir/env/bin/node"
