@@ -2,8 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
-	"io"
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/api"
@@ -19,23 +17,5 @@ func (c *Client) Build(ctx context.Context, request api.BuildRequest, follow fun
 	if _, err := c.definePresets(&request.Network.Presets, request.Network.Allow, request.Network.Deny); err != nil {
 		return nil, err
 	}
-	events, err := c.postForStream(ctx, "/v1/builds", request)
-	if err != nil {
-		return nil, err
-	}
-	defer events.Close()
-	for decoder := json.NewDecoder(events); ; {
-		var event api.BuildEvent
-		switch err := decoder.Decode(&event); {
-		case err != nil:
-			return nil, c.transportError(ctx, err)
-		case event.Error != nil:
-			return nil, event.Error
-		case event.Image != nil:
-			_, _ = io.Copy(io.Discard, events) // so that the connection can be used again
-			return event.Image, nil
-		case follow != nil:
-			follow(event)
-		}
-	}
+	return followEvents(ctx, c, "/v1/builds", request, func(e api.BuildEvent) (*api.Image, *api.Error) { return e.Image, e.Error }, follow)
 }

@@ -102,23 +102,10 @@ func (c *Client) postForStream(ctx context.Context, path string, request any) (i
 }
 
 func (c *Client) followImageWork(ctx context.Context, path string, request any, progress func(api.ImageProgress)) (*api.Image, error) {
-	events, err := c.postForStream(ctx, path, request)
-	if err != nil {
-		return nil, err
-	}
-	defer events.Close()
-	for decoder := json.NewDecoder(events); ; {
-		var event api.ImageEvent
-		switch err := decoder.Decode(&event); {
-		case err != nil:
-			return nil, c.transportError(ctx, err)
-		case event.Error != nil:
-			return nil, event.Error
-		case event.Image != nil:
-			_, _ = io.Copy(io.Discard, events) // the reply ends once the daemon has cleared up
-			return event.Image, nil
-		case event.Progress != nil && progress != nil:
-			progress(*event.Progress)
+	outcome := func(e api.ImageEvent) (*api.Image, *api.Error) { return e.Image, e.Error }
+	return followEvents(ctx, c, path, request, outcome, func(e api.ImageEvent) {
+		if e.Progress != nil && progress != nil {
+			progress(*e.Progress)
 		}
-	}
+	})
 }

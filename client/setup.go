@@ -1,9 +1,7 @@
 package client
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"net/http"
 	"slices"
 
@@ -25,27 +23,8 @@ func (c *Client) postCreate(ctx context.Context, request api.CreateRequest, obse
 	if observe == nil {
 		return c.sandboxCall(ctx, http.MethodPost, "/v1/sandboxes", request)
 	}
-	body, err := json.Marshal(request)
-	if err != nil {
-		return nil, err
-	}
-	reply, err := c.stream(ctx, http.MethodPost, "/v1/sandboxes?events=true", bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	defer reply.Body.Close()
-	for events := json.NewDecoder(reply.Body); ; {
-		var event api.CreateEvent
-		switch err := events.Decode(&event); {
-		case err != nil:
-			return nil, c.transportError(ctx, err)
-		case event.Error != nil:
-			return nil, event.Error
-		case event.Sandbox != nil:
-			return event.Sandbox, nil
-		}
-		observe(event)
-	}
+	outcome := func(e api.CreateEvent) (*api.Sandbox, *api.Error) { return e.Sandbox, e.Error }
+	return followEvents(ctx, c, "/v1/sandboxes?events=true", request, outcome, observe)
 }
 
 // withPresets resolves a set-up's presets on this machine, and adds the files that they need.
