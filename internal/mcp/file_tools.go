@@ -40,17 +40,24 @@ type editArguments struct {
 
 func (s *server) addFileTools() {
 	addInside(s, "read_file", reads, "Read a text file in a sandbox, or look at a PNG, JPEG, GIF or WebP image. "+
-		"A long file comes in parts, with a note on where to go on.", s.readFile)
-	addInside(s, "write_file", changes, "Create a text file in a sandbox, with any missing folders, or replace all of its content.", s.writeFile)
-	addInside(s, "edit_file", changes, "Replace a piece of text in a file in a sandbox. If that cannot be done, the file is left as it was.", s.editFile)
+		"A long file comes in parts, with a note on where to go on.", inTurn(s.readFile))
+	addInside(s, "write_file", changes, "Create a text file in a sandbox, with any missing folders, or replace all of its content.", inTurn(s.writeFile))
+	addInside(s, "edit_file", changes, "Replace a piece of text in a file in a sandbox. If that cannot be done, the file is left as it was.", inTurn(s.editFile))
+}
+
+// inTurn makes a tool wait for the other file tools at work in its sandbox.
+func inTurn[In any](do func(context.Context, string, In) (*result, error)) func(context.Context, string, In) (*result, error) {
+	return func(ctx context.Context, id string, in In) (*result, error) {
+		done, err := takeTurn(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		defer done()
+		return do(ctx, id, in)
+	}
 }
 
 func (s *server) readFile(ctx context.Context, id string, in readArguments) (*result, error) {
-	done, err := takeTurn(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	defer done()
 	f, err := s.open(ctx, id, in.Path, true)
 	if err != nil {
 		return nil, err
@@ -75,11 +82,6 @@ func showImage(data []byte) (*result, error) {
 }
 
 func (s *server) writeFile(ctx context.Context, id string, in writeArguments) (*result, error) {
-	done, err := takeTurn(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	defer done()
 	f, err := s.open(ctx, id, in.Path, false)
 	if err != nil && !api.IsKind(err, api.NotFound) {
 		return nil, err
@@ -89,11 +91,6 @@ func (s *server) writeFile(ctx context.Context, id string, in writeArguments) (*
 }
 
 func (s *server) editFile(ctx context.Context, id string, in editArguments) (*result, error) {
-	done, err := takeTurn(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	defer done()
 	f, err := s.open(ctx, id, in.Path, true)
 	if err != nil {
 		return nil, err
