@@ -171,37 +171,9 @@ func (a *app) imageRemoveCommand() *cobra.Command {
 		Example: "  paddock image rm python:3.12",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, refs []string) error {
-			return a.removeEach(cmd.Context(), refs, a.client.RemoveImage)
+			return a.removeEach(cmd.Context(), refs, ofName, a.client.RemoveImage)
 		},
 	}
-}
-
-// namedRemoval is what --json says of each image or volume that was to be removed.
-type namedRemoval struct {
-	Name    string     `json:"name"`
-	Removed bool       `json:"removed"`
-	Error   *api.Error `json:"error,omitempty"`
-}
-
-// removeEach goes on after a failure, as rm(1) does.
-func (a *app) removeEach(ctx context.Context, names []string, remove func(context.Context, string) error) (outcome error) {
-	removals := make([]namedRemoval, len(names))
-	for i, name := range names {
-		bar := a.startProgress("Removing " + name)
-		err := remove(ctx, name)
-		bar.done()
-		removals[i] = namedRemoval{Name: name, Removed: err == nil}
-		if err != nil {
-			a.report(err)
-			removals[i].Error, outcome = api.AsError(err), exitStatus(statusFailed)
-		}
-	}
-	if a.json {
-		if err := a.printJSON(removals); err != nil {
-			return err
-		}
-	}
-	return outcome
 }
 
 func (a *app) imageSwitchCommand() *cobra.Command {

@@ -49,13 +49,6 @@ func (a *app) changeState(ctx context.Context, doing, ref string, change func(co
 	return a.printJSON(sandbox)
 }
 
-// removal is what `rm --json` says of each sandbox.
-type removal struct {
-	Sandbox string     `json:"sandbox"`
-	Removed bool       `json:"removed"`
-	Error   *api.Error `json:"error,omitempty"`
-}
-
 func (a *app) removeCommand() *cobra.Command {
 	var force bool
 	cmd := &cobra.Command{
@@ -68,31 +61,12 @@ func (a *app) removeCommand() *cobra.Command {
   paddock rm --force dev           # and throw its changes away
   paddock rm $(paddock ls -q)      # all that hold no unapplied work`,
 		Args: cobra.MinimumNArgs(1),
-		RunE: func(cmd *cobra.Command, refs []string) error { return a.removeAll(cmd.Context(), refs, force) },
+		RunE: func(cmd *cobra.Command, refs []string) error {
+			return a.removeEach(cmd.Context(), refs, ofSandbox, func(ctx context.Context, ref string) error { return a.client.Remove(ctx, ref, force) })
+		},
 	}
 	cmd.Flags().BoolVarP(&force, "force", "f", false, "remove it even if it holds unapplied work")
 	return cmd
-}
-
-// removeAll goes on after a failure, as rm(1) does.
-func (a *app) removeAll(ctx context.Context, refs []string, force bool) (outcome error) {
-	removals := make([]removal, len(refs))
-	for i, ref := range refs {
-		progress := a.startProgress("Removing " + ref)
-		err := a.client.Remove(ctx, ref, force)
-		progress.done()
-		removals[i] = removal{Sandbox: ref, Removed: err == nil}
-		if err != nil {
-			a.report(err)
-			removals[i].Error, outcome = api.AsError(err), exitStatus(statusFailed)
-		}
-	}
-	if a.json {
-		if err := a.printJSON(removals); err != nil {
-			return err
-		}
-	}
-	return outcome
 }
 
 // nameOrID is what to call a sandbox when talking to the user.

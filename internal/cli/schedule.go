@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -157,11 +156,6 @@ func (a *app) printSchedules(ctx context.Context, schedules []api.Schedule) erro
 }
 
 func (a *app) scheduleRemoveCommand() *cobra.Command {
-	type outcome struct {
-		Schedule string     `json:"schedule"`
-		Removed  bool       `json:"removed"`
-		Error    *api.Error `json:"error,omitempty"`
-	}
 	return &cobra.Command{
 		Use:               "rm SCHEDULE...",
 		Aliases:           []string{"remove"},
@@ -169,19 +163,8 @@ func (a *app) scheduleRemoveCommand() *cobra.Command {
 		Long:              "Remove schedules and their results. A command that is running goes on; `paddock ps` shows it.",
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: completeSchedules,
-		RunE: func(cmd *cobra.Command, refs []string) (failures error) {
-			outcomes := make([]outcome, len(refs))
-			for i, ref := range refs {
-				outcomes[i] = outcome{Schedule: ref, Removed: true}
-				if err := a.client.RemoveSchedule(cmd.Context(), ref); err != nil {
-					a.report(err)
-					outcomes[i].Removed, outcomes[i].Error, failures = false, api.AsError(err), exitStatus(statusFailed)
-				}
-			}
-			if a.json {
-				return errors.Join(a.printJSON(outcomes), failures)
-			}
-			return failures
+		RunE: func(cmd *cobra.Command, refs []string) error {
+			return a.removeEach(cmd.Context(), refs, ofSchedule, a.client.RemoveSchedule)
 		},
 	}
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"strconv"
 	"strings"
@@ -80,33 +79,10 @@ func (a *app) secretRemoveCommand() *cobra.Command {
 		Example:           "  paddock secret rm GH_TOKEN",
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: completeSecrets,
-		RunE:              func(cmd *cobra.Command, names []string) error { return a.removeSecrets(cmd.Context(), names) },
+		RunE: func(cmd *cobra.Command, names []string) error {
+			return a.removeEach(cmd.Context(), names, ofSecret, a.client.RemoveSecret)
+		},
 	}
-}
-
-// secretRemoval is what `secret rm --json` says of each secret.
-type secretRemoval struct {
-	Secret  string     `json:"secret"`
-	Removed bool       `json:"removed"`
-	Error   *api.Error `json:"error,omitempty"`
-}
-
-func (a *app) removeSecrets(ctx context.Context, names []string) (outcome error) {
-	removals := make([]secretRemoval, len(names))
-	for i, name := range names {
-		err := a.client.RemoveSecret(ctx, name)
-		removals[i] = secretRemoval{Secret: name, Removed: err == nil}
-		if err != nil {
-			a.report(err)
-			removals[i].Error, outcome = api.AsError(err), exitStatus(statusFailed)
-		}
-	}
-	if a.json {
-		if err := a.printJSON(removals); err != nil {
-			return err
-		}
-	}
-	return outcome
 }
 
 // completeSecrets starts no daemon for the sake of a Tab.

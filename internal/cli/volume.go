@@ -23,7 +23,7 @@ func (a *app) volumeCommand() *cobra.Command {
 		Use: "rm NAME...", Aliases: []string{"remove"}, Short: "Remove volumes that no sandbox has, with their files",
 		Example: "  paddock volume rm cache", Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			return a.removeEach(cmd.Context(), names, a.client.RemoveVolume)
+			return a.removeEach(cmd.Context(), names, ofName, a.client.RemoveVolume)
 		},
 	})
 	return cmd
