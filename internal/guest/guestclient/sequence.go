@@ -14,7 +14,9 @@ import (
 
 const (
 	maxSequenceBytes = 32 << 20
-	sequenceTimeout  = 5 * time.Minute
+	// maxSequenceValues has room for every field of the longest listing.
+	maxSequenceValues = 10 * wire.MaxEntries
+	sequenceTimeout   = 5 * time.Minute
 )
 
 // Pending is the rest of an answer that has begun. Call it once. It may take long,
@@ -37,7 +39,7 @@ func sequence[T any](ctx context.Context, c *Client, request wire.Request, most 
 }
 
 func decodeSequence[T any](data io.Reader, most int) (items []T, err error) {
-	bounded := &io.LimitedReader{R: data, N: maxSequenceBytes}
+	bounded := &io.LimitedReader{R: &valueCounter{Reader: data}, N: maxSequenceBytes}
 	for decoder := json.NewDecoder(bounded); ; {
 		var item T
 		err := decoder.Decode(&item)
@@ -55,4 +57,18 @@ func decodeSequence[T any](data io.Reader, most int) (items []T, err error) {
 		}
 		items = append(items, item)
 	}
+}
+
+// valueCounter fails before it passes on more than maxSequenceValues.
+type valueCounter struct {
+	io.Reader
+	values int
+}
+
+func (c *valueCounter) Read(into []byte) (int, error) {
+	n, err := c.Reader.Read(into)
+	if c.values += wire.CountValues(into[:n]); c.values > maxSequenceValues {
+		return 0, api.Errorf(api.Invalid, "the answer has more than %d values; ask for less", maxSequenceValues)
+	}
+	return n, err
 }

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -63,6 +64,9 @@ const (
 	// AckEvery is how far a stream advances between acknowledgements.
 	AckEvery = 128 << 10
 
+	// maxReplyValues leaves room for a list of thousands of commands.
+	maxReplyValues = 100_000
+
 	headerSize      = 5
 	maxMessageBytes = 2000
 )
@@ -83,6 +87,10 @@ func (f Frame) Decode(into any) error {
 	}
 	return nil
 }
+
+// CountValues is about how many values JSON holds, or more. Its length alone is a poor
+// bound on memory, since the three bytes of "{}," decode to a whole struct.
+func CountValues(text []byte) int { return bytes.Count(text, []byte(",")) }
 
 // Number reads a count or an offset.
 func (f Frame) Number() (int64, error) {
@@ -169,6 +177,8 @@ func (c *Conn) ReceiveReply(out any) error {
 		return err
 	case frame.Type != TypeReply:
 		return frame.Unexpected()
+	case CountValues(frame.Payload) > maxReplyValues:
+		return fmt.Errorf("%w: a reply of more than %d values", ErrProtocol, maxReplyValues)
 	case out == nil:
 		return nil
 	}
