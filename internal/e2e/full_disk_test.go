@@ -26,7 +26,7 @@ for name in running paused; do
 	paddock exec $name -- sh -c "echo memory >/dev/shm/f; echo file >/tmp/f"
 done
 paddock pause paused >&2
-paddock create --name spare >&2
+paddock create --name spare --workspace . >&2
 fill "$1"
 for call in "pause running" "fork running" "fork paused" "snapshot running s" "resume paused"; do
 	paddock $call >&2 || echo refused
@@ -54,6 +54,7 @@ func TestAFullDiskLosesNothingAndCanBeEmptied(t *testing.T) {
 		t.Skipf("this machine has no loop device: %s", got.Stderr)
 	}
 	got.WantStdout("refused\nrefused\nrefused\nrefused\nrefused\nmemory\nfile\nmemory\nfile\nmemory\n")
+	got.WantInStderr("The disk that holds Paddock's state is full")
 }
 
 func TestATimeoutThatCannotPauseFreezesAndComesAgain(t *testing.T) {

@@ -49,3 +49,17 @@ func TestASaveIsNotRestoredOntoNewerFiles(t *testing.T) {
 	e.Must("start", wrote)
 	e.Run("exec", wrote, "--", "cat", "/tmp/f").WantStdout("old\nnew\n")
 }
+
+// A stop on a full disk deletes the save, and may fail to record that.
+func TestASandboxWhoseSaveIsGoneStartsFromItsFiles(t *testing.T) {
+	e := New(t)
+	id := e.Create()
+	e.Must("exec", id, "--", "sh", "-c", "echo kept >/tmp/f")
+	e.Must("pause", id)
+	e.Must("daemon", "stop")
+	e.Shell("rm -r " + filepath.Join(e.PaddockHome, "sandboxes", id, "memory"))
+	if got := e.Inspect(id); got.State != api.Stopped || got.Reason == "" {
+		t.Errorf("got %+v", got)
+	}
+	e.Run("exec", id, "--", "cat", "/tmp/f").WantStdout("kept\n")
+}

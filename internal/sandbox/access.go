@@ -98,14 +98,22 @@ func (m *Manager) lendGuest(ctx context.Context, b *box) (*guestclient.Client, f
 		defer b.op.unlock()
 		return nil, nil, errors.Join(err, m.endRun(ctx, b, rec))
 	}
-	return r.agent, sync.OnceFunc(func() {
+	release := sync.OnceFunc(func() {
 		defer b.op.unlock()
 		r.shutDown(ctx, b)
 		r.detach()
 		if err := m.endRun(ctx, b, rec); err != nil {
 			slog.Error("ending a lent guest", "id", b.id, "error", err)
 		}
-	}), nil
+	})
+	go func() { // no one else watches this guest
+		select {
+		case <-r.guest.Done():
+			release()
+		case <-r.held.Done():
+		}
+	}()
+	return r.agent, release, nil
 }
 
 // Workspace returns the host's side of a sandbox's copy, for the caller alone

@@ -58,6 +58,8 @@ func (m *Manager) restoreAgentState(ctx context.Context, b *box) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, restoreTimeout)
 	defer cancel()
+	ctx, stop := b.currentRun().untilEnd(ctx)
+	defer stop()
 	reader, writer := io.Pipe()
 	packed := make(chan agentstate.Seen, 1)
 	go func() {

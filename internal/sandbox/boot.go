@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -20,8 +21,12 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/saved"
 )
 
-// bootTimeout is generous: a start measures the disk, which may hold millions of files.
-const bootTimeout = 3 * time.Minute
+const (
+	// bootTimeout is generous: a start measures the disk, which may hold millions of files.
+	bootTimeout = 3 * time.Minute
+	// closingPatience is how long a daemon that is stopping, and so serves no one, waits for a woken agent.
+	closingPatience = 30 * time.Second
+)
 
 // Start brings a sandbox to Running, from whatever state it is in.
 func (m *Manager) Start(ctx context.Context, ref string) (api.Sandbox, error) {
@@ -180,6 +185,9 @@ func (m *Manager) startGuest(ctx context.Context, b *box, rec record) (*run, err
 		spec.Verified = sync.OnceValue(func() error { return saved.Verify(spec.Memory) })
 		go spec.Verified() //nolint:errcheck // the driver asks again, and waits
 	}
+	if rec.hasCopy() { // now, for the disk may be full by the first diff or removal
+		_ = os.MkdirAll(filepath.Join(b.dir, workspaceFolder), 0o700) // copyOf tries again
+	}
 	guest, err := m.guestFor(ctx, b, rec, spec)
 	if err != nil {
 		b.update(func(r *record) { r.WakingAt = time.Time{} }) // it never ran
@@ -189,6 +197,7 @@ func (m *Manager) startGuest(ctx context.Context, b *box, rec record) (*run, err
 	if err != nil {
 		return nil, err
 	}
+	defer context.AfterFunc(m.open, func() { time.AfterFunc(closingPatience, cancel) })()
 	if err := m.greet(ctx, b, r, rec); err != nil {
 		r.detach()
 		return nil, causeOr(ctx, err)

@@ -113,6 +113,8 @@ type box struct {
 	holding atomic.Bool
 	// yield is set while the locks are held for work that any caller may cut short.
 	yield atomic.Pointer[context.CancelFunc]
+	// latest is the last run that was attached, also one that is starting or lent.
+	latest atomic.Pointer[run]
 	// departure is set while a move holds the locks.
 	departure atomic.Pointer[departure]
 

@@ -54,7 +54,10 @@ func (m *Manager) pause(ctx context.Context, b *box, reason string) error {
 		}
 		return true, nil
 	})
-	if err != nil {
+	if err != nil && (r.ended() || r.killedFor.Load() != nil) {
+		return api.Errorf(api.Conflict, "sandbox %s crashed while it was being paused: %w", b.ref(), err).
+			WithHint("Its files are kept. Start it again with `paddock start %s`.", b.ref())
+	} else if err != nil {
 		return fmt.Errorf("sandbox %s was not paused, and goes on: %w", b.ref(), err)
 	}
 	err = m.endRun(ctx, b, next)
@@ -145,7 +148,8 @@ func (m *Manager) wake(ctx context.Context, b *box) error {
 		b.update(func(r *record) { r.Notice = notice })
 		return m.boot(ctx, b)
 	}
-	if err != nil && ctx.Err() == nil && !api.IsKind(err, api.Exhausted) {
+	// A fork that fails is removed, and has no save to be told about.
+	if err != nil && ctx.Err() == nil && b.snapshot().Created && !api.IsKind(err, api.Exhausted) {
 		return api.Errorf(api.AsError(err).Kind, "sandbox %s did not wake: %w", b.ref(), err).
 			WithHint("Its save is kept, and its files are whole. To go on without its processes, run `paddock stop %s`.", b.ref())
 	}

@@ -110,7 +110,19 @@ func (m *Manager) reconcile(ctx context.Context, b *box) error {
 	if err = errors.Join(err, m.finishPin(ctx, b)); err == nil && !b.snapshot().Memory {
 		err = os.RemoveAll(b.memoryDir()) // of a pause or a wake that was cut short
 	}
-	return errors.Join(err, m.resumeRollback(ctx, b))
+	return errors.Join(err, m.resumeRollback(ctx, b), m.forgetLostSave(ctx, b))
+}
+
+// forgetLostSave catches up with a stop or a wake that deleted the save while the
+// store, on a full disk, took no note of it.
+func (m *Manager) forgetLostSave(ctx context.Context, b *box) error {
+	if rec := b.snapshot(); rec.State != api.Paused || rec.RollingBack != "" {
+		return nil
+	}
+	if _, err := os.Stat(b.memoryDir()); !errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	return m.settle(ctx, b, api.Stopped, "its save is gone, and its files are kept")
 }
 
 func (m *Manager) adopt(ctx context.Context, b *box, rec record) (*run, error) {

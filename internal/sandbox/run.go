@@ -69,6 +69,8 @@ func (m *Manager) attach(b *box, rec record, guest driver.Guest) (*run, error) {
 		_ = guest.Close()
 	})
 	r.agent = r.agentFor(rec.Token)
+	b.latest.Store(r)
+	context.AfterFunc(held, func() { b.latest.CompareAndSwap(r, nil) })
 	return r, nil
 }
 
@@ -93,10 +95,18 @@ func (r *run) ended() bool {
 	}
 }
 
-// awaitAgent knocks until a new guest's agent listens.
-func (r *run) awaitAgent(ctx context.Context, knock func(context.Context) error) error {
+// endReason says why a guest has ended.
+func (r *run) endReason() string {
+	if killedFor := r.killedFor.Load(); killedFor != nil {
+		return *killedFor
+	}
+	return r.guest.Reason()
+}
+
+// untilEnd returns a context that ends with the guest. Whoever calls the agent while
+// holding op needs one: a dead guest's link is silent, and is closed only under op.
+func (r *run) untilEnd(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	go func() {
 		select {
 		case <-r.guest.Done():
@@ -104,6 +114,13 @@ func (r *run) awaitAgent(ctx context.Context, knock func(context.Context) error)
 		case <-ctx.Done():
 		}
 	}()
+	return ctx, cancel
+}
+
+// awaitAgent knocks until a new guest's agent listens.
+func (r *run) awaitAgent(ctx context.Context, knock func(context.Context) error) error {
+	ctx, cancel := r.untilEnd(ctx)
+	defer cancel()
 	for started := time.Now(); ctx.Err() == nil; {
 		if err := knock(ctx); !api.IsKind(err, api.Unavailable) && ctx.Err() == nil {
 			return err
@@ -111,7 +128,7 @@ func (r *run) awaitAgent(ctx context.Context, knock func(context.Context) error)
 		time.Sleep(min(time.Millisecond+time.Since(started)/32, 100*time.Millisecond))
 	}
 	if r.ended() {
-		return api.Errorf(api.Unavailable, "the sandbox did not start: %s", r.guest.Reason()).WithHint("Run `paddock doctor`.")
+		return api.Errorf(api.Unavailable, "the sandbox did not start: %s", r.endReason()).WithHint("Run `paddock doctor`.")
 	}
 	return ctx.Err()
 }
@@ -159,11 +176,7 @@ func (m *Manager) noticeCrash(ctx context.Context, b *box) {
 	if r == nil || !r.ended() {
 		return
 	}
-	reason := r.guest.Reason()
-	if killedFor := r.killedFor.Load(); killedFor != nil {
-		reason = *killedFor
-	}
-	if err := m.crash(ctx, b, reason); err != nil {
+	if err := m.crash(ctx, b, r.endReason()); err != nil {
 		slog.Error("clearing up after a crash", "id", b.id, "error", err)
 	}
 }

@@ -159,7 +159,7 @@ func (r *run) runSetup(ctx context.Context, setup *api.Setup, output reporter) e
 	go func() {
 		select {
 		case <-r.guest.Done():
-			cancel(failed("ended its sandbox: %s", *cmp.Or(r.killedFor.Load(), new(r.guest.Reason()))))
+			cancel(failed("ended its sandbox: %s", r.endReason()))
 		case <-ctx.Done():
 		}
 	}()

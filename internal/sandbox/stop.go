@@ -18,6 +18,8 @@ const (
 	// shutdownGrace is how long a guest has to end its processes and flush its files.
 	shutdownGrace  = 10 * time.Second
 	destroyTimeout = time.Minute
+	// forcePatience is how long a forced removal waits for another call's use of the guest.
+	forcePatience = 5 * time.Second
 )
 
 // Stop ends a sandbox's processes and keeps its disk.
@@ -49,6 +51,8 @@ func (m *Manager) stop(ctx context.Context, b *box, reason string) error {
 func (r *run) shutDown(ctx context.Context, b *box) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
+	ctx, stop := r.untilEnd(ctx)
+	defer stop()
 	if err := r.agent.Shutdown(ctx); err != nil {
 		slog.Warn("a sandbox did not shut down by itself", "id", b.id, "error", err)
 	}
@@ -98,7 +102,12 @@ func (m *Manager) Remove(ctx context.Context, ref string, force bool) error {
 		return err
 	}
 	m.endWait(b, force)
+	waiting, endWait := context.WithCancel(ctx)
+	if force {
+		go b.killGuestsDuring(waiting)
+	}
 	b, unlock, err := m.lockAny(ctx, b.id)
+	endWait()
 	if api.IsKind(err, api.NotFound) {
 		return nil // another caller has just done it
 	} else if err != nil {
@@ -116,13 +125,25 @@ func (m *Manager) Remove(ctx context.Context, ref string, force bool) error {
 	return m.destroy(ctx, b)
 }
 
+// killGuestsDuring frees the locks from calls that wait for a guest, which could keep them for ever.
+func (b *box) killGuestsDuring(waiting context.Context) {
+	for sleep(waiting, forcePatience) == nil {
+		if r := b.latest.Load(); r != nil {
+			r.kill("it was removed")
+		}
+	}
+}
+
 // stopIfApplied looks a second time after the stop, since the guest could write until then.
 func (m *Manager) stopIfApplied(ctx context.Context, b *box) error {
 	if err := m.refuseUnapplied(ctx, b); err != nil || b.currentRun() == nil {
 		return err
 	}
 	if err := m.stop(ctx, b, ""); err != nil {
-		return err
+		// On a full disk the guest ends all the same, and only the record of that is missing.
+		if _, gone := os.Stat(b.runDir()); !errors.Is(gone, os.ErrNotExist) {
+			return err
+		}
 	}
 	return m.refuseUnapplied(ctx, b)
 }

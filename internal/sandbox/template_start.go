@@ -30,7 +30,12 @@ func (m *Manager) startTemplate(ctx context.Context, b *box, r *run, booted reco
 		return nil
 	}
 	defer r.use.beginCall()()
-	err := launcher{r.agent, *booted.Image.Template, api.Text(booted.Image.Workdir)}.launch(ctx)
+	alive, cancel := r.untilEnd(ctx)
+	defer cancel()
+	err := launcher{r.agent, *booted.Image.Template, api.Text(booted.Image.Workdir)}.launch(alive)
+	if err != nil && r.ended() {
+		err = api.Errorf(api.Conflict, "the sandbox ended before it was ready: %s", r.endReason())
+	}
 	if err != nil && booted.Created {
 		summary, _, _ := strings.Cut(err.Error(), "\n")
 		b.update(func(rec *record) { rec.Notice = summary })

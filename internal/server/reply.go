@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"strings"
 
 	"github.com/paddock-sandbox/paddock/api"
 )
@@ -29,7 +30,16 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if failure.Kind == api.Internal && r.Context().Err() == nil {
 		slog.Error("request failed", "route", r.Pattern, "error", err)
 	}
+	if failure.Kind == api.Internal && saysDiskIsFull(failure.Message) {
+		failure.Kind = api.Exhausted
+		failure.Hint = strings.TrimSpace("The disk that holds Paddock's state is full. `paddock prune` and `paddock rm` free some. " + failure.Hint)
+	}
 	_ = writeJSON(w, failure.Kind.HTTPStatus(), failure)
+}
+
+// saysDiskIsFull goes by the words, which are all that SQLite or a sandbox's kernel passes on.
+func saysDiskIsFull(message string) bool {
+	return strings.Contains(message, "no space left on device") || strings.Contains(message, "database or disk is full")
 }
 
 // readJSON refuses unknown fields, so that nothing asked for is silently dropped.
