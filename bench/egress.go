@@ -131,23 +131,33 @@ func (o labOwner) Cleanup(undo func()) {
 }
 
 func (l *lab) commandIn(network *sealed.Lab, argv ...string) *exec.Cmd {
-	argv = network.Wrap(0, 0, l.dir, argv...)
+	argv = network.Wrap(os.Geteuid(), os.Getegid(), l.dir, argv...)
 	cmd := l.command(argv[0], argv[1:]...)
 	cmd.Env = append(cmd.Env, network.Environ()...)
 	return cmd
 }
 
-func (l *lab) curlInPaddock(network *sealed.Lab) (fetcher, error) {
+// newPaddockIn is newPaddock with the daemon inside the sealed network.
+func (l *lab) newPaddockIn(network *sealed.Lab) (*paddock, error) {
 	p, err := l.newPaddock()
 	if err != nil {
 		return nil, err
 	}
-	if err := p.close(); err != nil { // its daemon must start again inside
+	if err := p.close(); err != nil {
 		return nil, err
 	}
-	create := l.commandIn(network, l.programs.paddock, "create", "--allow", passedHost, "--allow", "GET "+inspectedHost)
-	create.Env = append(create.Env, "PADDOCK_HOME="+p.home)
-	id, err := output(create)
+	start := l.commandIn(network, l.programs.paddock, "ls")
+	start.Env = append(start.Env, "PADDOCK_HOME="+p.home, "PADDOCK_POOL_MEMORY=0")
+	_, err = output(start)
+	return p, err
+}
+
+func (l *lab) curlInPaddock(network *sealed.Lab) (fetcher, error) {
+	p, err := l.newPaddockIn(network)
+	if err != nil {
+		return nil, err
+	}
+	id, err := p.cli("create", "--allow", passedHost, "--allow", "GET "+inspectedHost)
 	return func(args ...string) (string, error) {
 		return p.cli(append([]string{"exec", id, "--", "curl"}, args...)...)
 	}, err
