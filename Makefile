@@ -61,6 +61,14 @@ test: test-deps build
 test-cluster: test-deps build
 	scripts/test-cluster.sh
 
+# See docs/soak.md. For example: make soak OPS=1000 CLIENTS=10 RESTORES=100 SEED=7
+.PHONY: soak
+soak: build
+	@scripts/need.sh mkfs.ext4:e2fsprogs
+	PADDOCK_SOAK_OPS=$(or $(OPS),10000) PADDOCK_SOAK_CLIENTS=$(or $(CLIENTS),50) PADDOCK_SOAK_RESTORES=$(or $(RESTORES),3000) \
+		PADDOCK_SOAK_SEED=$(or $(SEED),1) PADDOCK_TEST_FULL=1 PADDOCK_TEST_BIN="$(CURDIR)/bin" \
+		go test -trimpath ./internal/e2e -count=1 -timeout 3h -v -run '^(TestSoak|TestABadAgent.*)$$'
+
 test-deps:
 	@scripts/need.sh git gcc sudo tmux vim python3 curl ps:procps umoci skopeo buildah /usr/share/doc/busybox-static:busybox-static /usr/include/stdio.h:libc6-dev node:nodejs npm
 	@scripts/need.sh qemu-system-x86_64:qemu-system-x86 podman runc newuidmap:uidmap mkfs.ext4:e2fsprogs
