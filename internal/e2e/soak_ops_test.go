@@ -55,13 +55,15 @@ type soakChange = func(*client.Client, context.Context, string) (*api.Sandbox, e
 func onOwn(change soakChange) func(soakCall) error {
 	return func(c soakCall) error {
 		_, err := change(c.api, c, c.anyBox().id)
-		return supportedOnly(err)
+		return c.unlessUnsupported(err)
 	}
 }
 
-// supportedOnly passes what a tier says that it cannot do.
-func supportedOnly(err error) error {
-	if api.IsKind(err, api.Unsupported) && os.Getenv(tierVariable) != "" {
+func (c soakCall) filesOnly() bool { return c.random.IntN(4) == 0 || !c.keepsMemory }
+
+// unlessUnsupported passes the refusal of a pause by a tier that has none.
+func (c soakCall) unlessUnsupported(err error) error {
+	if api.IsKind(err, api.Unsupported) && !c.keepsMemory {
 		return nil
 	}
 	return err
@@ -198,20 +200,20 @@ func (c soakCall) diff() error {
 
 func (c soakCall) fork() error {
 	box := c.anyBox()
-	forks, err := c.api.Fork(c, box.id, api.ForkRequest{Count: 1 + c.random.IntN(2), FilesOnly: c.random.IntN(4) == 0})
+	forks, err := c.api.Fork(c, box.id, api.ForkRequest{Count: 1 + c.random.IntN(2), FilesOnly: c.filesOnly()})
 	for _, fork := range forks {
 		c.boxes = append(c.boxes, &soakBox{id: fork.ID, files: box.files.clone()})
 	}
-	return supportedOnly(err)
+	return err
 }
 
 func (c soakCall) takeSnapshot() error {
 	box, name := c.anyBox(), c.newName()
-	_, err := c.api.Snapshot(c, box.id, api.SnapshotRequest{Name: name, FilesOnly: c.random.IntN(4) == 0})
+	_, err := c.api.Snapshot(c, box.id, api.SnapshotRequest{Name: name, FilesOnly: c.filesOnly()})
 	if err == nil {
 		c.snapshot, c.snapshotFiles = name, box.files.clone()
 	}
-	return supportedOnly(err)
+	return err
 }
 
 func (c soakCall) rollback() error {
@@ -254,7 +256,7 @@ func (c soakCall) meddle() error {
 	if err == nil && len(all) > 0 {
 		_, err = change(c.api, c, all[choice%len(all)].ID)
 	}
-	return supportedOnly(err)
+	return c.unlessUnsupported(err)
 }
 
 // runCommandLine uploads a new project. Its sandbox has no label, so that no one pauses it.

@@ -58,6 +58,8 @@ type soak struct {
 	// api is for the soak's own questions. It never vanishes.
 	api       *client.Client
 	workspace *api.Workspace
+	// keepsMemory is false on a tier that cannot pause.
+	keepsMemory bool
 	// disk is a file system that may be filled, if there is one.
 	disk  string
 	done  atomic.Int64 // operations
@@ -143,6 +145,9 @@ func newSoak(t *testing.T, plan soakPlan, disk string) *soak {
 	anchor := s.e.Create("--name", soakAnchor, "--workspace", ".")
 	s.e.Must("stop", anchor)
 	s.api, s.workspace = s.e.Client(), s.e.Inspect(anchor).Workspace
+	tier, err := s.api.Tier(t.Context(), s.e.Inspect(anchor).Isolation)
+	s.e.must(err)
+	s.keepsMemory = tier.Has(api.CanKeepMemory)
 	t.Logf("%+v", plan)
 	return s
 }
@@ -196,8 +201,7 @@ func (s *soak) storm(clients []*soakClient, ops int, random *rand.Rand, faults [
 // restoreOverAndOver pauses and wakes a few sandboxes, each of which counts in its memory.
 func (s *soak) restoreOverAndOver() {
 	const chains = 2
-	if tier, err := s.api.Tier(s.t.Context(), s.e.Sandboxes()[0].Isolation); err != nil || !tier.Has(api.CanKeepMemory) || s.t.Failed() {
-		s.e.must(err)
+	if !s.keepsMemory || s.t.Failed() {
 		return
 	}
 	began := time.Now()
