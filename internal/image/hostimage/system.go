@@ -21,6 +21,7 @@ var systemPaths = strings.Fields(`
 	/etc/pki/ca-trust/extracted /etc/pki/java/cacerts /etc/pki/tls/cert.pem /etc/pki/tls/openssl.cnf /etc/pki/tls/certs/ca-bundle*
 	/etc/fonts /etc/groff /etc/manpath.config /etc/man_db.conf /etc/papersize /etc/sgml /etc/xml /etc/ImageMagick-*
 	/etc/vim/vimrc /etc/vim/vimrc.tiny /etc/vimrc /etc/nanorc /etc/emacs /etc/gdb /etc/dpkg/origins
+	/etc/chromium.d/README /etc/chromium.d/default-flags /etc/chromium.d/dev-shm
 	/etc/java* /etc/maven/m2.conf /etc/maven/logging /etc/python* /etc/perl/Net /etc/php /etc/mono
 	/etc/R/Makeconf /etc/R/Renviron /etc/R/ldpaths /etc/R/javaconf /etc/dotnet /etc/texmf
 	/var/lib/texmf /var/lib/ghc /var/lib/gems
