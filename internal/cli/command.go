@@ -47,13 +47,17 @@ func (a *app) runCommand(ctx context.Context, sandboxRef string, argv []string, 
 	if opts.terminal || !opts.noTerminal && a.ownsTerminal() {
 		command.Terminal = &api.Terminal{TerminalSize: a.terminalSize(), SeparateStderr: a.stderrIsApart()}
 	}
-	return a.converse(ctx, false, func(ctx context.Context, streams client.Streams) (*api.Exit, error) {
+	status, err = a.converse(ctx, false, func(ctx context.Context, streams client.Streams) (*api.Exit, error) {
 		if streams.Stdin == nil && command.Terminal != nil {
 			streams.Stdin = strings.NewReader("") // a terminal has to be told of the end
 		}
 		exit, err := a.client.Exec(ctx, sandboxRef, command, streams)
 		return exit, a.explainLoss(err, sandboxRef, command.ID)
 	})
+	if err == nil && status != 0 {
+		a.explainEngine(ctx, sandboxRef, argv)
+	}
+	return status, err
 }
 
 func (o commandOptions) command(argv []string) api.Command {
