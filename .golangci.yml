@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 15m
-  build-tags: [kubernetes]
+  build-tags: [kubernetes, work]
 
 linters:
   default: standard

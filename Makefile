@@ -69,6 +69,11 @@ soak: build
 		PADDOCK_SOAK_SEED=$(or $(SEED),1) PADDOCK_TEST_FULL=1 PADDOCK_TEST_BIN="$(CURDIR)/bin" \
 		go test -trimpath ./internal/e2e -count=1 -timeout 3h -v -run '^(TestSoak|TestABadAgent.*)$$'
 
+# Real projects, servers and agents on every tier. For example: make test-work WORK='TestWorkNode/gvisor'
+.PHONY: test-work
+test-work: test-deps build
+	scripts/test-work.sh $(if $(WORK),'$(WORK)')
+
 test-deps:
 	@scripts/need.sh git gcc sudo tmux vim python3 curl ps:procps umoci skopeo buildah /usr/share/doc/busybox-static:busybox-static /usr/include/stdio.h:libc6-dev node:nodejs npm
 	@scripts/need.sh qemu-system-x86_64:qemu-system-x86 podman runc newuidmap:uidmap mkfs.ext4:e2fsprogs

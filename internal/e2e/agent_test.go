@@ -58,15 +58,18 @@ func sentToModel(model *lab.Model, text string) bool {
 	return slices.ContainsFunc(model.Turns(), func(turn lab.Turn) bool { return strings.Contains(turn.Body, text) })
 }
 
+// agents are the coding agents, each with the arguments that make it do one job and exit.
+var agents = []struct {
+	host, variable, instructions string
+	argv                         []string
+}{
+	{"api.anthropic.com", "ANTHROPIC_API_KEY", ".claude/CLAUDE.md", []string{"claude", "-p"}},
+	{"api.openai.com", "OPENAI_API_KEY", ".codex/AGENTS.md", []string{"codex", "exec"}},
+	{"generativelanguage.googleapis.com", "GEMINI_API_KEY", ".gemini/GEMINI.md", []string{"gemini", "-p"}},
+}
+
 func TestAgentsEditAFileAndNeverSeeTheKey(t *testing.T) {
-	for _, agent := range []struct {
-		host, variable, instructions string
-		argv                         []string
-	}{
-		{"api.anthropic.com", "ANTHROPIC_API_KEY", ".claude/CLAUDE.md", []string{"claude", "-p"}},
-		{"api.openai.com", "OPENAI_API_KEY", ".codex/AGENTS.md", []string{"codex", "exec"}},
-		{"generativelanguage.googleapis.com", "GEMINI_API_KEY", ".gemini/GEMINI.md", []string{"gemini", "-p"}},
-	} {
+	for _, agent := range agents {
 		t.Run(agent.argv[0], func(t *testing.T) {
 			EachUser(t, func(t *testing.T, e *Env) {
 				key := "made-up-" + rand.Text()

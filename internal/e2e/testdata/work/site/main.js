@@ -1,0 +1,3 @@
+document.body.textContent = 'first'
+
+import.meta.hot?.accept()
