@@ -56,3 +56,8 @@ func TestAFailedContainerEngineNamesTheTierThatRunsOne(t *testing.T) {
 	e.Run(execIn(id, "./docker", "3")...).WantStatus(3).WantInStderr("no container engine runs on the gvisor tier", "--isolation microvm")
 	wantText(t, e.Run(execIn(id, "./docker", "0")...).Stderr+e.Run(execIn(id, "false")...).Stderr, "")
 }
+
+// Debian's launcher stops if it finds none of its settings in /etc.
+func TestChromiumStartsOnTheHostImage(t *testing.T) {
+	runScript(NewOrdinary(t), "chromium --version", "--no-workspace").WantInStdout("Chromium ")
+}
