@@ -4,7 +4,9 @@ package e2e
 
 import (
 	"maps"
+	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -119,6 +121,38 @@ for _ in range(2):
 os.wait(); os.wait()
 `
 
+// oneProcessor is the most that processorsUsed may find under a limit of one.
+const oneProcessor = 1.3
+
+func processorsUsed(e *Env, id string) float64 {
+	cpuSeconds := func() float64 {
+		report, err := e.Client().Usage(e.t.Context(), api.UsageQuery{Sandbox: id})
+		e.must(err)
+		return report.Total.CPUSeconds
+	}
+	root := strongestUser(e, id)
+	began, before := time.Now(), cpuSeconds()
+	e.Must("exec", "--user", root, id, "--", "python3", "-c", spinTwo)
+	return (cpuSeconds() - before) / time.Since(began).Seconds()
+}
+
+// This is the control of the check of the CPU limit below.
+func TestGuestRootTakesMoreThanOneProcessorIfAllowed(t *testing.T) {
+	if os.Getenv("PADDOCK_TEST_FULL") == "" || runtime.NumCPU() < 2 {
+		t.Skip("it needs two idle processors, and PADDOCK_TEST_FULL=1")
+	}
+	EachTier(t, func(t *testing.T, e *Env) {
+		id := e.Create("--cpus", "2")
+		var used []float64
+		for range 5 {
+			if used = append(used, processorsUsed(e, id)); slices.Max(used) > oneProcessor {
+				return
+			}
+		}
+		t.Errorf("with two processors, it used %.2f", used)
+	})
+}
+
 // Each load is bounded, so it can also run with no sandbox, where it must get all that it asks for.
 func TestGuestRootStaysWithinEachLimit(t *testing.T) {
 	const fill = "head -c 96M /dev/zero >$0/fill"
@@ -146,15 +180,8 @@ func TestGuestRootStaysWithinEachLimit(t *testing.T) {
 		bomb.Wait()
 		WaitFor(t, "room for processes", func() bool { return run("sh", "-c", "true | true | true | true").Status == 0 })
 
-		cpuSeconds := func() float64 {
-			report, err := e.Client().Usage(t.Context(), api.UsageQuery{Sandbox: id})
-			e.must(err)
-			return report.Total.CPUSeconds
-		}
-		began, before := time.Now(), cpuSeconds()
-		run("python3", "-c", spinTwo).WantStatus(0)
 		// A busy machine can only lower this.
-		if used := (cpuSeconds() - before) / time.Since(began).Seconds(); used <= 0 || used > 1.3 {
+		if used := processorsUsed(e, id); used <= 0 || used > oneProcessor {
 			t.Errorf("under a limit of one processor, it used %.2f", used)
 		}
 

@@ -69,8 +69,9 @@ func serveGitSession(e *Env, offer ssh.NewChannel, repository string) {
 	}
 }
 
-func TestGitOverSSH(t *testing.T) {
-	e := NewOrdinary(t)
+func TestGitOverSSH(t *testing.T) { eachLink(t, gitOverSSH) }
+
+func gitOverSSH(t *testing.T, e *Env) {
 	listener := e.Lab().Listen("git.example.com", 22)
 	e.Shell("git init -q --bare ../origin.git; git clone -q ../origin.git ../first; cd ../first; git commit -q --allow-empty -m first; git push -q")
 	go serveGitOverSSH(e, listener, filepath.Join(e.Root, "origin.git"))
@@ -157,7 +158,7 @@ func liveOrigin(t *testing.T, l *lab.Lab) chan<- string {
 }
 
 func TestStreamsPassAndAreCutLive(t *testing.T) {
-	EachUser(t, func(t *testing.T, e *Env) {
+	eachLink(t, func(t *testing.T, e *Env) {
 		events := liveOrigin(t, e.Lab())
 		id := e.Create("--allow", "GET live.example.com")
 		e.Run("exec", id, "--", "python3", "-c", echoFrames).WantStdout("True\nTrue\n")
@@ -207,7 +208,7 @@ func TestRestoredGuestsKeepAddressesAndLoseConnections(t *testing.T) {
 }
 
 func TestHostSettingsReachTheGateway(t *testing.T) {
-	EachUser(t, func(t *testing.T, e *Env) {
+	eachLink(t, func(t *testing.T, e *Env) {
 		l := e.Lab()
 		listed, unlisted := lab.Private.Addr().Next(), lab.Private.Addr().Next().Next()
 		l.Point("listed.example.com", listed)

@@ -15,6 +15,12 @@ func guestShell(e *Env, id, script string) Result {
 	return e.Run("exec", id, "--", "bash", "-c", script)
 }
 
+// eachLink runs a test over the default tier's link, and over the host kernel's, started in both ways.
+func eachLink(t *testing.T, test func(t *testing.T, e *Env)) {
+	t.Run("default", func(t *testing.T) { test(t, NewOrdinary(t)) })
+	eachLaunch(t, test)
+}
+
 // awaitNetEvent waits until a sandbox's log has an entry that match accepts.
 func awaitNetEvent(t *testing.T, e *Env, id, what string, match func(api.NetEvent) bool) {
 	t.Helper()

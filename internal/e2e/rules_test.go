@@ -30,8 +30,9 @@ func TestAPresetPointsItsToolAtTheMirror(t *testing.T) {
 	e.Run("run", "--", "cat", "/etc/conda/.condarc").WantStatus(1)
 }
 
-func TestRulesPresetsAndTheLogFromTheCommandLine(t *testing.T) {
-	e := NewOrdinary(t)
+func TestRulesPresetsAndTheLogFromTheCommandLine(t *testing.T) { eachLink(t, rulesPresetsAndTheLog) }
+
+func rulesPresetsAndTheLog(t *testing.T, e *Env) {
 	l := e.Lab()
 	mirror, other := l.HTTPS("mirror.example", nil), l.HTTPS("other.example", nil)
 	e.WriteFile(filepath.Join(e.Home, ".npmrc"), "registry=https://mirror.example/npm/\n")

@@ -102,13 +102,22 @@ func TestATierDoesWhatItDeclaresAndRefusesTheRest(t *testing.T) {
 
 func TestTheOperatorSetsTheWeakestTier(t *testing.T) {
 	e := NewOrdinary(t)
-	weak := e.Create("--isolation", "process")
+	e.WriteFile("file", "")
+	weak, running, strong := e.Create("--isolation", "process"), e.Create("--isolation", "process", "--workspace", "."), e.Create("--idle", "none")
 	e.Must("stop", weak)
+	guestShell(e, running, "echo kept >file").WantStatus(0)
 	e.Must("daemon", "stop")
 	e.WriteFile(e.PaddockHome+"/daemon.toml", "min-isolation = \"gvisor\"\ndefault-isolation = \"process\"\n")
 	const refusal = "the operator allows nothing weaker than gvisor"
 	e.Run("run", "--isolation", "container", "--", "echo", "ran").WantStatus(125).WantStdout("").WantInStderr(refusal)
 	e.Run("exec", weak, "--", "echo", "ran").WantStatus(125).WantStdout("").WantInStderr(refusal)
+	if got := e.Inspect(running); got.State != api.Stopped || got.PID != 0 || !strings.Contains(got.Reason, "min-isolation") {
+		t.Errorf("a weak one that was running is %s: %s", got.State, got.Reason)
+	}
+	e.Run("diff", running).WantInStdout("+kept")
+	if state := e.Inspect(strong).State; state != api.Running {
+		t.Errorf("one that is strong enough is %s", state)
+	}
 	if got := e.Inspect(e.Create()).Isolation; got != api.GVisorTier {
 		t.Errorf("the default is %s", got)
 	}
@@ -125,12 +134,13 @@ func TestATeamLosesAWeakTierWhenTheMinimumIsUnset(t *testing.T) {
 	connect := "/sandboxes/" + id + "/connect"
 	e.Must("stop", id)
 	team.must("POST", connect, `{"timeout": 600}`)
-	e.Must("stop", id)
 	s.Signal(syscall.SIGTERM)
 	s.Wait().WantStatus(0)
 
 	team.Server = e.Serve()
 	const refusal = "no weaker than gvisor"
+	e.Run("exec", id, "--", "echo", "ran").WantStatus(125).WantStdout("").WantInStderr(refusal)
+	e.Must("stop", id)
 	if status, reply := team.do("POST", connect, `{"timeout": 600}`); !strings.Contains(reply, refusal) {
 		t.Errorf("connecting gave %d %s", status, reply)
 	}

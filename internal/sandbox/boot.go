@@ -39,6 +39,9 @@ func (m *Manager) ensureRunning(ctx context.Context, b *box) error {
 	}
 	m.noticeCrash(ctx, b)
 	if r := b.currentRun(); r != nil {
+		if err := m.checkTeamTier(b.snapshot()); err != nil { // an earlier daemon may have allowed it
+			return err
+		}
 		r.use.touch()
 		m.renewAfterFailedPause(ctx, b, r)
 		return r.setFrozen(ctx, false)

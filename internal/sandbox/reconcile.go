@@ -110,6 +110,9 @@ func (m *Manager) reconcile(ctx context.Context, b *box) error {
 	if err = errors.Join(err, m.finishPin(ctx, b)); err == nil && !b.snapshot().Memory {
 		err = os.RemoveAll(b.memoryDir()) // of a pause or a wake that was cut short
 	}
+	if b.currentRun() != nil && m.forbidsTier(rec.Isolation) {
+		err = errors.Join(err, m.stop(ctx, b, "the operator has raised min-isolation above its tier"))
+	}
 	return errors.Join(err, m.resumeRollback(ctx, b), m.forgetLostSave(ctx, b))
 }
 

@@ -30,7 +30,7 @@ func (m *Manager) Tier(name string, fresh bool) (api.Tier, error) {
 		return api.Tier{}, api.Errorf(api.Unsupported, "this build has no isolation tier %q", name).
 			WithHint("It has: %s.", strings.Join(slices.Sorted(maps.Keys(m.Drivers)), ", "))
 	}
-	if weakest := m.Settings.Get(config.MinIsolation); m.Settings.Has(config.MinIsolation) && !config.TierAtLeast(name, weakest) {
+	if weakest := m.Settings.Get(config.MinIsolation); m.forbidsTier(name) {
 		return api.Tier{
 			Name: name, Problem: fmt.Sprintf("the operator allows nothing weaker than %s", weakest),
 			Fix: fmt.Sprintf("Use --isolation %s, or change min-isolation in %s.", weakest, config.DaemonFileName),
@@ -46,6 +46,10 @@ func (m *Manager) Tier(name string, fresh bool) (api.Tier, error) {
 		last.tier.Name = name
 	}
 	return last.tier, nil
+}
+
+func (m *Manager) forbidsTier(name string) bool {
+	return m.Settings.Has(config.MinIsolation) && !config.TierAtLeast(name, m.Settings.Get(config.MinIsolation))
 }
 
 // DefaultTier is that of a request that names none.
