@@ -61,6 +61,11 @@ test: test-deps build
 test-cluster: test-deps build
 	scripts/test-cluster.sh
 
+# Pause and fork on the container tier. It needs root, and unpacks CRIU from Debian's unstable release.
+.PHONY: test-criu
+test-criu: test-deps build
+	scripts/test-criu.sh
+
 # See docs/soak.md. For example: make soak OPS=1000 CLIENTS=10 RESTORES=100 SEED=7
 .PHONY: soak
 soak: build

@@ -19,8 +19,10 @@ var (
 	MemoryWait   = &Key{Name: "memory-wait", parse: parseDuration, fallback: "5m0s"}
 	// MicroVMEmulation lets the microvm tier run without KVM, which is for testing alone.
 	MicroVMEmulation = &Key{Name: "microvm-emulation", parse: parseBool}
+	// Criu is the program with which the container tier keeps memory.
+	Criu = &Key{Name: "criu", parse: parsePath}
 
-	daemonKeys = append([]*Key{Registry, ImageLimit, ImageBudget, BaseFrom, AllowPrivate, MemoryCap, MemoryWait, PoolMemory, PoolIdle, MicroVMEmulation}, ServeKeys...)
+	daemonKeys = append([]*Key{Registry, ImageLimit, ImageBudget, BaseFrom, AllowPrivate, MemoryCap, MemoryWait, PoolMemory, PoolIdle, MicroVMEmulation, Criu}, ServeKeys...)
 )
 
 // LoadDaemon reads the daemon's settings. A variable replaces what the file says.

@@ -133,9 +133,9 @@ type Pinner interface {
 	Pin(ctx context.Context, name string) error
 }
 
-// Saver is a Guest whose memory can be kept.
+// Saver is a Guest whose memory can be kept. It is also a Pinner or a Copier.
 type Saver interface {
-	Pinner
+	Freezer
 	// Save writes a frozen guest's memory to an empty folder, and flushes its
 	// files to its disk. The guest stays frozen and whole, also after a failure.
 	Save(ctx context.Context, dir string) error

@@ -68,10 +68,10 @@ func New(t testing.TB) *Env {
 }
 
 // NewOrdinary returns an Env for a user other than root. When the tests run as
-// root, that user has no account and so no subordinate ids.
+// root, that user has no account and so no subordinate ids. A run that tests CRIU has root alone.
 func NewOrdinary(t testing.TB) *Env {
 	t.Helper()
-	if os.Geteuid() != 0 {
+	if os.Geteuid() != 0 || os.Getenv(CriuVariable) != "" {
 		return New(t)
 	}
 	for {

@@ -466,5 +466,8 @@ func TestKillingTheDaemonDuringPauseWakeForkOrRollbackLosesNothing(t *testing.T)
 	}
 	e.Must("rm", id)
 	e.Must("snapshot", "rm", "start")
+	if os.Getenv(CriuVariable) != "" { // that tier copies a layer, and a copy that was cut short waits for this
+		e.Must("prune")
+	}
 	wantNothingSaved(t, e)
 }

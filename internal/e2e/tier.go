@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"os"
 	"testing"
 
 	"github.com/paddock-sandbox/paddock/api"
@@ -11,11 +12,17 @@ import (
 // tierVariable, in the tests' own environment, moves every test to another tier.
 const tierVariable = "PADDOCK_TEST_TIER"
 
+// CriuVariable, in the tests' own environment, names a CRIU that must work. `make test-criu` sets it.
+const CriuVariable = "PADDOCK_TEST_CRIU"
+
 // AllowTier does what a tier needs before it can be asked for. Call it before the first command.
 func (e *Env) AllowTier(tier string) {
 	e.t.Helper()
 	if tier == api.MicroVMTier {
 		e.allowMicroVM()
+	}
+	if criu := os.Getenv(CriuVariable); tier == api.ContainerTier && criu != "" {
+		e.Environ = append(e.Environ, "PADDOCK_CRIU="+criu)
 	}
 }
 

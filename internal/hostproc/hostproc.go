@@ -210,6 +210,13 @@ func (p *Process) Signal(signal unix.Signal) {
 	p.control(func(pidfd int) { _ = unix.PidfdSendSignal(pidfd, signal, nil, 0) })
 }
 
+// Join moves the calling thread into some of the process's namespaces.
+func (p *Process) Join(namespaces int) error {
+	err := ErrGone
+	p.control(func(pidfd int) { err = unix.Setns(pidfd, namespaces) })
+	return err
+}
+
 func (p *Process) control(use func(pidfd int)) {
 	if raw, err := p.pidfd.SyscallConn(); err == nil {
 		_ = raw.Control(func(pidfd uintptr) { use(int(pidfd)) })

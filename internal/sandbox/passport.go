@@ -39,6 +39,8 @@ type passport struct {
 	Record record    `json:"record"`
 	// Needs is the driver's word on what the memory asks of a host.
 	Needs json.RawMessage `json:"needs,omitempty"`
+	// Bound is set if no other host could restore the memory.
+	Bound bool `json:"bound,omitempty"`
 	// Withheld names the headers whose values stayed behind.
 	Withheld []string `json:"withheld,omitempty"`
 }
@@ -76,6 +78,8 @@ func (m *Manager) issuePassport(b *box) (p passport, err error) {
 		if p.Needs, err = mover.Needs(guest, b.memoryDir()); err != nil {
 			return p, err
 		}
+	} else if _, saves := guest.(driver.Saver); saves || guest == nil {
+		p.Bound = rec.Memory
 	}
 	p.Withheld, err = rec.withholdHeaders()
 	rec.Image, rec.TrustLayer, rec.Group, rec.Archive, rec.Move = rec.Image.Described(), "", nil, nil, nil
@@ -170,6 +174,10 @@ func (m *Manager) naturalize(ctx context.Context, p passport, request api.AdoptR
 		if err := mover.Meets(p.Needs, m.AgentProgram, rec.Image); err != nil {
 			return rec, api.Errorf(api.Unsupported, "%w", err).WithHint("To take its files without its processes, add --files-only.")
 		}
+	}
+	if here, _ := m.host(); p.Bound && rec.Memory && p.From.ID != here.ID {
+		return rec, api.Errorf(api.Unsupported, "the %s tier restores memory only on the host that saved it", rec.Isolation).
+			WithHint("To take its files without its processes, add --files-only.")
 	}
 	// Its holder could not renew it on the way.
 	if lease := rec.Tenancy.Lease; lease != nil && !lease.Suspended && time.Until(lease.Until) < time.Minute {

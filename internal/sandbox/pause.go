@@ -94,6 +94,9 @@ func (m *Manager) saverOf(r *run, rec record, instead string) (driver.Saver, err
 		return saver, nil
 	}
 	tier, _ := m.Tier(rec.Isolation, false) // it runs, so it has a driver
+	if tier.Has(api.CanKeepMemory) {
+		return nil, api.Errorf(api.Unsupported, "%s, or of one that began before the tier could keep any", noMemoryWithMounts).WithHint("%s", instead)
+	}
 	return nil, lacking(tier, api.CanKeepMemory, "keep memory", instead)
 }
 

@@ -211,8 +211,11 @@ func (m *Manager) adoptMemory(head exported, s *snapshot, filesOnly bool) (notic
 		notices = append(notices, "its shares and volumes stayed behind, and so did any processes, which cannot run without them")
 	}
 	keeper, canKeep := m.Drivers[s.Record.Isolation].(driver.Keeper)
-	if len(head.MemoryFiles) == 0 || head.HadMounts || filesOnly || !canKeep {
+	switch {
+	case len(head.MemoryFiles) == 0 || head.HadMounts || filesOnly:
 		return notices, os.RemoveAll(memory)
+	case !canKeep:
+		return append(notices, "it has its files but not its processes, since its tier takes no memory from a file"), os.RemoveAll(memory)
 	}
 	err = keeper.AdoptMemory(memory, m.AgentProgram, s.Record.Image)
 	if errors.Is(err, driver.ErrIncompatible) {

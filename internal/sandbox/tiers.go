@@ -88,6 +88,8 @@ func (m *Manager) checkTeamTier(rec record) error {
 		WithHint("This one is on the %s tier. Make a new one, or have the operator lower min-isolation.", rec.Isolation)
 }
 
+const noMemoryWithMounts = "the host's kernel cannot keep the memory of a sandbox with a share or a volume"
+
 // checkTier refuses a sandbox that needs what its tier lacks.
 func (m *Manager) checkTier(rec record) error {
 	tier, err := m.availableTier(rec.Isolation)
@@ -106,6 +108,9 @@ func (m *Manager) checkTier(rec record) error {
 		if need.asked && !tier.Has(need.capability) {
 			return lacking(tier, need.capability, need.what, "")
 		}
+	}
+	if rec.OnTimeout == api.OnTimeoutPause && !tier.Has(api.HasOwnKernel) && len(rec.Shares)+len(rec.Volumes) > 0 {
+		return api.Errorf(api.Unsupported, "%s, so its timeout cannot pause it", noMemoryWithMounts).WithHint("The gvisor tier can: --isolation gvisor.")
 	}
 	return nil
 }

@@ -6,6 +6,8 @@ package container
 
 import (
 	"context"
+	"os"
+	"sync/atomic"
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/driver"
@@ -18,9 +20,13 @@ const (
 )
 
 // Driver implements driver.Driver.
-type Driver struct{ native.Driver }
+type Driver struct {
+	native.Driver
+	// criuWorks is the last probe's verdict.
+	criuWorks atomic.Bool
+}
 
-var _ driver.Driver = Driver{}
+var _ driver.Driver = (*Driver)(nil)
 
 // findUsers gives a user with no subordinate ids a guest with one user, and says why. runc cannot start
 // one that has no root, so that guest is started as the process tier's is, which confines it no less.
@@ -36,13 +42,13 @@ func findUsers() (users native.Users, oneUser, err error) {
 }
 
 // Probe implements driver.Driver.
-func (d Driver) Probe(ctx context.Context, agent string) api.Tier {
-	memory := driver.Lacks(api.CanKeepMemory, "that takes CRIU, which Paddock does not use", "")
+func (d *Driver) Probe(ctx context.Context, agent string) api.Tier {
 	users, oneUser, err := findUsers()
-	switch {
-	case err != nil:
+	if err != nil {
 		return driver.Unavailable(noRunc, getRunc)
-	case oneUser == nil:
+	}
+	memory := d.probeMemory(ctx, agent, users)
+	if d.criuWorks.Store(memory.Has); oneUser == nil {
 		return d.Try(ctx, agent, users, memory, driver.Has(api.CanSwitchUsers), driver.Has(api.CanSudo))
 	}
 	tier := d.Try(ctx, agent, users, memory,
@@ -54,10 +60,14 @@ func (d Driver) Probe(ctx context.Context, agent string) api.Tier {
 }
 
 // Start implements driver.Driver.
-func (d Driver) Start(ctx context.Context, spec driver.Spec) (driver.Guest, error) {
+func (d *Driver) Start(ctx context.Context, spec driver.Spec) (driver.Guest, error) {
 	users, _, err := findUsers()
 	if err != nil {
 		return nil, err
+	}
+	// A trial may fail by chance, which is no cause to give up a save.
+	if users.Saves = d.criuWorks.Load(); !users.Saves && spec.Memory != "" && d.Criu != "" && os.Geteuid() == 0 {
+		return nil, api.Errorf(api.Unavailable, "CRIU did not pass its trial, which `paddock doctor` repeats")
 	}
 	return d.Launch(ctx, spec, users)
 }

@@ -18,11 +18,16 @@ func TestMain(m *testing.M) { e2e.Main(m) }
 
 func TestConformance(t *testing.T) {
 	bin := e2e.Binaries(t)
-	d := Driver{native.Driver{Helper: filepath.Join(bin, "paddock-native"), State: t.TempDir()}}
+	d := &Driver{Driver: native.Driver{Helper: filepath.Join(bin, "paddock-native"), State: t.TempDir(), Criu: os.Getenv(e2e.CriuVariable)}}
 	agent := filepath.Join(bin, "paddock-guest")
 	if os.Geteuid() == 0 || os.Geteuid() == drivertest.OrdinaryID {
 		if sudo := d.Probe(t.Context(), agent).Capability(api.CanSudo); !sudo.Has {
 			t.Errorf("the tier has no sudo: %s", sudo.Why)
+		}
+	}
+	if d.Criu != "" {
+		if memory := d.Probe(t.Context(), agent).Capability(api.CanKeepMemory); !memory.Has {
+			t.Fatalf("the tier keeps no memory: %s", memory.Why)
 		}
 	}
 	drivertest.Run(t, d, agent)

@@ -117,9 +117,13 @@ func pinSeparatesCopies(m *machine) {
 	m.must(err)
 	defer conn.Close()
 	memory := m.freezeAndSave()
-	m.must(m.saver().Pin(m.t.Context(), "pinned"))
 	pinned := filepath.Join(m.t.TempDir(), "moved")
-	m.must(os.Rename(filepath.Join(filepath.Dir(m.spec.Layers[0]), "pinned"), pinned))
+	if pinner, ok := m.guest.(driver.Pinner); ok {
+		m.must(pinner.Pin(m.t.Context(), "pinned"))
+		m.must(os.Rename(filepath.Join(filepath.Dir(m.spec.Layers[0]), "pinned"), pinned))
+	} else {
+		m.must(guestAs[driver.Copier](m).CopyTop(m.t.Context(), pinned))
+	}
 	m.must(m.saver().Thaw(m.t.Context()))
 	m.want(ask("parent"), held+"base\nstart\nparent\nstart\nparent\n")
 	m.want("mv mapped renamed; head -c 5 renamed", "dirty")

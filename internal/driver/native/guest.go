@@ -3,6 +3,7 @@
 package native
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,7 +53,11 @@ func (g *guest) Frozen() (frozen, sure bool) { return g.frozen, true }
 func (g *guest) Assume(bool) error           { return nil }
 
 func (g *guest) CopyTop(ctx context.Context, target string) error {
-	if err := g.driver.do(ctx, owners.Job{Op: owners.Copy, Map: g.record.Owners, Source: g.record.Top, Target: target}); err != nil {
+	return g.copyTop(ctx, target, false)
+}
+
+func (g *guest) copyTop(ctx context.Context, target string, withPipes bool) error {
+	if err := g.driver.do(ctx, owners.Job{Op: owners.Copy, Map: g.record.Owners, Source: g.record.Top, Target: target, Pipes: withPipes}); err != nil {
 		return err
 	}
 	return durable.FlushAll(target)
@@ -71,24 +76,26 @@ func (g *guest) ask(ctx context.Context, request string) error {
 	return g.readAnswer(conn)
 }
 
-func (g *guest) readAnswer(conn *net.UnixConn) error {
+func receive(conn *net.UnixConn) (answer string, fds []int, err error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
-		return err
+		return "", nil, err
 	}
-	var answer string
-	var fds []int
 	waitErr := raw.Read(func(fd uintptr) bool {
 		answer, fds, err = keeper.Receive(int(fd))
 		return !errors.Is(err, unix.EAGAIN)
 	})
+	if err = cmp.Or(waitErr, err); err == nil && answer == "" {
+		err = hostproc.ErrGone
+	}
+	return answer, fds, err
+}
+
+func (g *guest) readAnswer(conn *net.UnixConn) error {
+	answer, fds, err := receive(conn)
 	switch {
-	case waitErr != nil:
-		return waitErr
 	case err != nil:
 		return err
-	case answer == "":
-		return hostproc.ErrGone
 	case answer != keeper.Running && answer != keeper.Frozen:
 		return errors.New(answer)
 	}

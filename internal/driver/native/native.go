@@ -36,6 +36,8 @@ type Driver struct {
 	Helper string
 	// State is a folder for what is made from layers, which both tiers may share.
 	State string
+	// Criu, if set, is the path of the program that keeps memory.
+	Criu string
 }
 
 // record is how a later daemon finds a run, and tidies up after it.
@@ -48,6 +50,8 @@ type record struct {
 	Volumes []string `json:"volumes,omitempty"`
 	Memory  int64    `json:"memory"`
 	Tasks   int      `json:"tasks"`
+	// Saves is set if CRIU can keep the guest's memory.
+	Saves bool `json:"saves,omitempty"`
 }
 
 const recordVersion = 1
@@ -67,7 +71,7 @@ func (d Driver) Adopt(ctx context.Context, runDir string) (driver.Guest, error) 
 		err = g.ask(ctx, keeper.Hello)
 	}
 	if err == nil {
-		return g, nil
+		return g.declared(), nil
 	}
 	g.Close()
 	if errors.Is(err, hostproc.ErrGone) || errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, unix.ECONNRESET) {

@@ -3,6 +3,7 @@
 package native
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -31,7 +32,7 @@ func (d Driver) Try(ctx context.Context, agent string, users Users, own ...api.C
 		return driver.Unavailable("it needs Landlock, of Linux 5.19 or later",
 			"Boot such a kernel with landlock in its lsm= list, or use --isolation gvisor.")
 	}
-	if err := d.try(ctx, agent, users); err != nil {
+	if err := d.try(ctx, agent, func(ctx context.Context, spec driver.Spec) error { return d.tryStart(ctx, spec, users) }); err != nil {
 		failure := api.AsError(err)
 		if errors.Is(err, errNoIdmap) {
 			failure.Hint = "Root needs Linux 5.19 or later, and PADDOCK_HOME on ext4, XFS or Btrfs. An ordinary user needs no idmapped mounts."
@@ -45,7 +46,8 @@ func (d Driver) Try(ctx context.Context, agent string, users Users, own ...api.C
 	})}
 }
 
-func (d Driver) try(ctx context.Context, agent string, users Users) error {
+// try gives attempt the description of a guest, and clears up after it.
+func (d Driver) try(ctx context.Context, agent string, attempt func(context.Context, driver.Spec) error) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	probing.Lock()
@@ -64,10 +66,34 @@ func (d Driver) try(ctx context.Context, agent string, users Users) error {
 	if err := errors.Join(err, os.MkdirAll(spec.Layers[0], 0o700)); err != nil {
 		return err
 	}
+	return cmp.Or(attempt(ctx, spec), tidy())
+}
+
+func (d Driver) tryStart(ctx context.Context, spec driver.Spec, users Users) error {
 	g, err := d.launch(ctx, spec, users, true)
 	if err != nil {
 		return err
 	}
 	defer g.Close()
-	return tidy()
+	return d.Destroy(ctx, spec.RunDir)
+}
+
+// TryCriu saves a guest that has nothing but the agent, and restores it.
+func (d Driver) TryCriu(ctx context.Context, agent string, users Users) error {
+	users.Saves = true
+	return d.try(ctx, agent, func(ctx context.Context, spec driver.Spec) error {
+		g, err := d.launch(ctx, spec, users, false)
+		if err != nil {
+			return err
+		}
+		s := g.(driver.Saver)
+		spec.Memory = filepath.Join(spec.RunDir, "memory")
+		if err = errors.Join(os.Mkdir(spec.Memory, 0o700), s.Freeze(ctx)); err == nil {
+			err = s.Save(ctx, spec.Memory)
+		}
+		if err := errors.Join(err, d.Destroy(ctx, spec.RunDir), g.Close(), os.Remove(filepath.Join(spec.RunDir, controlSocket))); err != nil {
+			return err
+		}
+		return d.tryStart(ctx, spec, users)
+	})
 }

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -34,6 +35,8 @@ type Users struct {
 	Runc string
 	// Base is from OtherUsers.
 	Base layer.Owner
+	// Saves is set if TryCriu has succeeded.
+	Saves bool
 }
 
 // Launch is driver.Driver's Start.
@@ -42,13 +45,15 @@ func (d Driver) Launch(ctx context.Context, spec driver.Spec, users Users) (driv
 }
 
 func (d Driver) launch(ctx context.Context, spec driver.Spec, users Users, trial bool) (driver.Guest, error) {
-	if spec.Memory != "" {
-		return nil, fmt.Errorf("%w: this tier keeps none", driver.ErrIncompatible)
+	// CRIU rules out Landlock, which alone keeps a guest from the sockets that others make in a share.
+	saves := users.Saves && len(spec.Shares) == 0
+	if spec.Memory != "" && !saves {
+		return nil, fmt.Errorf("%w: this tier keeps none here", driver.ErrIncompatible)
 	}
 	awaitRelease(ctx, spec.Layers[0])
 	account := spec.Image.Owner()
 	g := &guest{driver: d, runDir: spec.RunDir, record: record{
-		Version: recordVersion, Top: spec.Layers[0], Memory: spec.Limits.MemoryBytes, Tasks: spec.Limits.Processes,
+		Version: recordVersion, Top: spec.Layers[0], Memory: spec.Limits.MemoryBytes, Tasks: spec.Limits.Processes, Saves: saves,
 		Owners: owners.Map{
 			User: layer.Owner{UID: account.UID, GID: account.GID}, Self: layer.Owner{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())},
 			Many: users.Runc != "", Base: users.Base,
@@ -66,7 +71,7 @@ func (d Driver) launch(ctx context.Context, spec driver.Spec, users Users, trial
 	defer boot.Close()
 	defer context.AfterFunc(ctx, func() { boot.Close() })()
 	if err = g.boot(ctx, boot, spec, users.Runc, trial); err == nil {
-		return g, nil
+		return g.declared(), nil
 	}
 	if ctx.Err() != nil {
 		err = ctx.Err()
@@ -117,7 +122,12 @@ func (g *guest) boot(ctx context.Context, conn *net.UnixConn, spec driver.Spec, 
 	p := &plan{driver: g.driver, owners: g.record.Owners}
 	defer func() { launch.CloseFiles(p.trees...) }()
 	config := p.config(ctx, spec)
-	config.Runc, config.Trial = runc, trial
+	config.Runc, config.Trial, config.Saves = runc, trial, g.record.Saves
+	if spec.Memory != "" {
+		images := filepath.Join(g.runDir, imagesPrefix+"saved")
+		defer os.RemoveAll(images)
+		config.Restore = p.unpack(spec, images)
+	}
 	var err error
 	if p.err == nil {
 		err = sendConfig(conn, config, p.trees)
@@ -168,6 +178,9 @@ func send(conn *net.UnixConn, message string, files ...*os.File) error {
 func (g *guest) explainFailure(ctx context.Context, err error) error {
 	select {
 	case <-g.keeper.Done():
+		if why, ok := strings.CutPrefix(g.Reason(), driver.ErrIncompatible.Error()); ok {
+			return fmt.Errorf("%w%s", driver.ErrIncompatible, why)
+		}
 		err = errors.New(g.Reason())
 	case <-time.After(explainWait):
 	case <-ctx.Done():

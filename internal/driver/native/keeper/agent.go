@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -21,7 +22,9 @@ const logSize = 4096
 // agent is the guest's first process.
 type agent struct {
 	pidfd int
-	log   *os.File
+	// pid is known under runc and after a restore. Log is nil after a restore.
+	pid int
+	log *os.File
 }
 
 // startAgent returns once the first process is confined, and has become the agent.
@@ -38,7 +41,7 @@ func (k *keeper) startAgent() (*agent, error) {
 	defer failure.Close()
 	a := &agent{log: log}
 	how, err := json.Marshal(confinement{
-		UnderRunc: c.Runc != "", Pinned: cpus.Count() < c.HostCPUs,
+		UnderRunc: c.Runc != "", Pinned: cpus.Count() < c.HostCPUs, Saves: c.Saves,
 		WritesHost: slices.ContainsFunc(c.Shares, func(s Share) bool { return s.Writable && s.VolumeBytes == 0 }),
 	})
 	if err != nil {
@@ -76,7 +79,38 @@ func (a *agent) wait() error {
 	return errors.New("its agent ended")
 }
 
-func (a *agent) said() string { return FirstLine(io.NewSectionReader(a.log, 0, logSize)) }
+func (a *agent) said() string {
+	if a.log == nil {
+		return ""
+	}
+	return FirstLine(io.NewSectionReader(a.log, 0, logSize))
+}
+
+// follow takes the agent from a program that has started it and gone.
+func (a *agent) follow(pidFile string) error {
+	text, err := os.ReadFile(pidFile)
+	if err == nil {
+		a.pid, err = strconv.Atoi(string(text))
+	}
+	if err == nil {
+		a.pidfd, err = unix.PidfdOpen(a.pid, 0)
+	}
+	return err
+}
+
+// runAsRoot runs a program of the host to its end, as the guest's root.
+func runAsRoot(program string, args []string, attr *syscall.ProcAttr) (succeeded bool, err error) {
+	attr.Sys.Credential = &syscall.Credential{}
+	pid, err := syscall.ForkExec(program, args, attr)
+	if err != nil {
+		return false, fmt.Errorf("running %s: %w", program, err)
+	}
+	var status syscall.WaitStatus
+	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
+		_, err = syscall.Wait4(pid, &status, 0, nil)
+	}
+	return err == nil && status == 0, nil
+}
 
 // FirstLine returns the beginning of a log, as text.
 func FirstLine(r io.Reader) string {

@@ -4,13 +4,15 @@ package keeper
 
 import (
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/driver/launch"
 	"github.com/paddock-sandbox/paddock/internal/driver/native/owners"
 )
 
 // The parts that the program plays, by its first argument.
 const (
 	RoleKeeper  = "keep"
-	RoleJob     = "job" // followed by an owners.Job, as JSON
+	RoleJob     = "job"  // followed by an owners.Job, as JSON
+	RoleDump    = "dump" // followed by CRIU's path, the agent's id in the keeper's namespace, and a folder
 	roleConfine = "confine"
 )
 
@@ -37,6 +39,9 @@ const (
 	Hello  = "hello" // the answer comes with descriptors
 	Freeze = "freeze"
 	Thaw   = "thaw"
+	// Lend is answered twice: with Lent and the agent's id, and with the state once the loan has ended.
+	Lend = "lend"
+	Lent = "lent "
 
 	Running = "running"
 	Frozen  = "frozen"
@@ -74,6 +79,19 @@ type Share struct {
 	VolumeBytes int64 `json:",omitempty"`
 }
 
+// Needs is what saved processes expect of the guest's files.
+type Needs struct {
+	Mounts []string          `json:"mounts"`
+	Files  []launch.HostFile `json:"files"`
+}
+
+// Restore describes a save.
+type Restore struct {
+	Needs
+	Criu   string
+	Images Source
+}
+
 // Config describes one sandbox.
 type Config struct {
 	Owners owners.Map
@@ -94,6 +112,10 @@ type Config struct {
 	HostCPUs int
 	// Runc, if set, is the program that starts the guest.
 	Runc string
+	// Saves is set for a guest under runc that may be lent to CRIU.
+	Saves bool
+	// Restore, if set, brings the guest back from a save instead.
+	Restore *Restore
 	// Trial ends the sandbox as soon as it has started. No later daemon would look for it.
 	Trial bool
 }

@@ -30,6 +30,9 @@ type confinement struct {
 	Pinned bool
 	// WritesHost is set if the guest has a writable share.
 	WritesHost bool
+	// Saves is set if CRIU may be asked to save the guest. It would drop Landlock's rules
+	// without a word, and cannot save a process that they keep from its socket.
+	Saves bool
 }
 
 // confine becomes the agent, and never returns. All its steps act on this thread, which is the one that goes on.
@@ -93,7 +96,7 @@ func LandlockVersion() int {
 // root can be opened, whatever path or descriptor should lead there.
 func (c *confinement) restrictFiles() error {
 	version := LandlockVersion()
-	if version < MinLandlock {
+	if version < MinLandlock || c.Saves {
 		if c.UnderRunc {
 			return nil
 		}
@@ -131,9 +134,7 @@ func (c *confinement) restrictFiles() error {
 func (c *confinement) dropCapabilities() error {
 	var kept uint64
 	if c.UnderRunc {
-		for _, capability := range rootCapabilities {
-			kept |= 1 << capability
-		}
+		kept = rootCapabilitySet()
 	}
 	for capability := range 64 {
 		if kept&(1<<capability) != 0 {

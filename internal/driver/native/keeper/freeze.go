@@ -26,6 +26,8 @@ type freezer struct {
 	tracer  int
 	// stopped are threads that the guest traces itself, and that were sent SIGSTOP.
 	stopped map[int]bool
+	// jobs is what stoppedJobs said before a loan, after which every process looks like one.
+	jobs map[string]bool
 }
 
 func (f *freezer) freeze(proc *os.Root) error {
@@ -33,7 +35,7 @@ func (f *freezer) freeze(proc *os.Root) error {
 		return nil
 	}
 	result, release := make(chan error), make(chan struct{})
-	f.release, f.stopped = release, map[int]bool{}
+	f.release, f.stopped, f.jobs = release, map[int]bool{}, nil
 	go func() {
 		runtime.LockOSThread() // never unlocked: the thread ends with the goroutine
 		f.tracer = unix.Gettid()

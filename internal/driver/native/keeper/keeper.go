@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -25,6 +26,10 @@ import (
 // Main plays the part that the arguments name. It must run on the main thread.
 func Main(args []string) error {
 	switch {
+	case len(args) == 4 && args[0] == RoleDump && os.Getppid() == 0: // its parent is outside its namespace
+		return dump(args[1], args[2], args[3])
+	case len(args) == 0 && os.Getenv(stepVariable) != "":
+		return stopAfterDump()
 	case os.Getpid() != 1 || len(args) == 0:
 	case args[0] == RoleKeeper:
 		return keep()
@@ -43,10 +48,14 @@ func Main(args []string) error {
 }
 
 type keeper struct {
-	config  Config
-	handed  [HandedCount]int
-	proc    *os.Root
+	config Config
+	handed [HandedCount]int
+	proc   *os.Root
+	agent  *agent
+
+	mu      sync.Mutex
 	freezer freezer
+	loan    *loan
 }
 
 func keep() error {
@@ -61,12 +70,15 @@ func keep() error {
 	}
 	// All that came before overlaps the driver's putting this process under its limits.
 	hostproc.AwaitRelease()
-	carryPackets(k.handed[HandedPackets])
-	agent, err := k.startAgent()
-	if err != nil {
+	start := k.startAgent
+	if k.config.Restore != nil {
+		start = k.restoreAgent
+	}
+	if k.agent, err = start(); err != nil {
 		return err
 	}
-	_ = unix.Sendmsg(BootFD, []byte(Running), unix.UnixRights(k.handed[:]...), nil, unix.MSG_NOSIGNAL)
+	carryPackets(k.handed[HandedPackets])
+	say(BootFD, Running, unix.UnixRights(k.handed[:]...))
 	closeFD(BootFD)
 	if err := leaveHost(); err != nil || k.config.Trial {
 		return err
@@ -74,9 +86,14 @@ func keep() error {
 	for _, w := range tree.watches {
 		go w.run(k.proc)
 	}
-	go watchSharedMemory(k.proc, k.config.Limits.MemoryBytes)
+	go func() {
+		if k.config.Restore != nil {
+			k.agent.joinIPC()
+		}
+		watchSharedMemory(k.proc, k.config.Limits.MemoryBytes)
+	}()
 	go k.answerRequests()
-	return agent.wait()
+	return k.agent.wait()
 }
 
 func (k *keeper) prepare() (*tree, error) {
@@ -183,29 +200,49 @@ func (k *keeper) answerRequests() {
 			continue
 		}
 		request, _, _ := Receive(conn)
-		answer, rights := k.answer(request)
-		_ = unix.Sendmsg(conn, []byte(answer), rights, nil, unix.MSG_NOSIGNAL)
-		closeFD(conn)
+		k.answer(conn, request)
 	}
 }
 
-func (k *keeper) answer(request string) (answer string, rights []byte) {
-	switch request {
-	case Hello:
+// answer takes over conn.
+func (k *keeper) answer(conn int, request string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	var rights []byte
+	var err error
+	switch {
+	case request == Hello:
 		rights = unix.UnixRights(k.handed[:]...)
-	case Freeze:
-		if err := k.freezer.freeze(k.proc); err != nil {
-			return err.Error(), nil
+	case request == Lend:
+		if err = k.lend(conn); err == nil {
+			return
 		}
-	case Thaw:
-		k.freezer.thaw()
+	case request != Freeze && request != Thaw:
+		err = errors.New("unknown request")
+	case k.loan != nil:
+		k.loan.thawAfter = request == Thaw
+	case request == Freeze:
+		err = k.freezer.freeze(k.proc)
 	default:
-		return "unknown request", nil
+		k.freezer.thaw()
 	}
-	if k.freezer.release != nil {
-		return Frozen, rights
+	if err != nil {
+		say(conn, err.Error(), nil)
+	} else {
+		say(conn, k.state(), rights)
 	}
-	return Running, rights
+	closeFD(conn)
+}
+
+func (k *keeper) state() string {
+	if k.freezer.release != nil || k.loan != nil && !k.loan.thawAfter {
+		return Frozen
+	}
+	return Running
+}
+
+func say(conn int, message string, rights []byte) {
+	_ = unix.Sendmsg(conn, []byte(message), rights, nil, unix.MSG_NOSIGNAL) // the caller may have gone
 }
 
 // end ends the sandbox. The reason is the first line of the keeper's log.

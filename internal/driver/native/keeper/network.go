@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"sync"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -73,11 +74,16 @@ func makeNetwork() (packets int, err error) {
 		unix.Bind(packets, &toGuest))
 }
 
+// linkGate is held to keep packets from the guest, whose connections must not change while they are saved.
+var linkGate sync.Mutex
+
 // carryPackets starts to move packets both ways. One that cannot be delivered is dropped, as on any network.
 func carryPackets(packets int) {
 	go carry(packets, func(packet []byte) { _ = unix.Send(GuestLinkFD, packet, unix.MSG_NOSIGNAL) })
 	go carry(GuestLinkFD, func(packet []byte) {
 		setTCPChecksum(packet)
+		linkGate.Lock()
+		defer linkGate.Unlock()
 		_ = unix.Sendto(packets, packet, 0, &toGuest)
 	})
 }

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strconv"
 	"syscall"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
@@ -23,6 +22,13 @@ var rootCapabilities = map[string]int{
 	"CAP_FSETID": unix.CAP_FSETID, "CAP_KILL": unix.CAP_KILL, "CAP_SETGID": unix.CAP_SETGID, "CAP_SETUID": unix.CAP_SETUID,
 	"CAP_SETPCAP": unix.CAP_SETPCAP, "CAP_SETFCAP": unix.CAP_SETFCAP, "CAP_NET_BIND_SERVICE": unix.CAP_NET_BIND_SERVICE,
 	"CAP_SYS_CHROOT": unix.CAP_SYS_CHROOT, "CAP_AUDIT_WRITE": unix.CAP_AUDIT_WRITE,
+}
+
+func rootCapabilitySet() (set uint64) {
+	for _, capability := range rootCapabilities {
+		set |= 1 << capability
+	}
+	return set
 }
 
 // bundle describes a container that keeps the keeper's user, network, IPC and UTS namespaces, and its cgroup.
@@ -58,26 +64,15 @@ func (a *agent) startUnderRunc(runc string, args []string, files []uintptr) erro
 	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.EINVAL) { // neither is a mount
 		return fmt.Errorf("closing the host's cgroups to runc: %w", err)
 	}
-	pid, err := syscall.ForkExec(runc, []string{
+	succeeded, err := runAsRoot(runc, []string{
 		"runc", "--root", folder + "/state", "--rootless=true",
 		"run", "--detach", "--no-new-keyring", "--preserve-fds=1", "--bundle", folder, "--pid-file", pidFile, "guest",
-	}, &syscall.ProcAttr{Files: files, Sys: &syscall.SysProcAttr{Credential: &syscall.Credential{}}})
-	if err != nil {
-		return fmt.Errorf("running %s: %w", runc, err)
-	}
-	var status syscall.WaitStatus
-	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
-		_, err = syscall.Wait4(pid, &status, 0, nil)
-	}
-	if err != nil || status != 0 {
+	}, &syscall.ProcAttr{Files: files, Sys: &syscall.SysProcAttr{}})
+	switch {
+	case err != nil:
+		return err
+	case !succeeded:
 		return fmt.Errorf("runc failed: %s", a.said())
 	}
-	text, err := os.ReadFile(pidFile)
-	if err == nil {
-		pid, err = strconv.Atoi(string(text))
-	}
-	if err == nil {
-		a.pidfd, err = unix.PidfdOpen(pid, 0)
-	}
-	return err
+	return a.follow(pidFile)
 }

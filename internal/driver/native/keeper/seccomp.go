@@ -100,6 +100,10 @@ func (c *confinement) refusals() []refusal {
 	if !c.UnderRunc || c.WritesHost {
 		all = append(all, refuseModes(c.setIDBits())...)
 	}
+	if c.Saves {
+		// CRIU can keep neither. Go's listeners ask for multipath TCP, and fall back.
+		all = append(all, refuse(unix.SYS_LANDLOCK_CREATE_RULESET, unix.ENOSYS), refuse(unix.SYS_SOCKET, unix.EPROTONOSUPPORT, is(2, unix.IPPROTO_MPTCP)))
+	}
 	if c.Pinned {
 		all = append(all, refuse(unix.SYS_SCHED_SETAFFINITY, unix.EPERM))
 	}

@@ -57,7 +57,7 @@ func buildTree(config *Config, trees []int) (*tree, error) {
 	}()
 	for _, step := range []func() error{
 		func() error { return t.openSources(trees) },
-		t.openTop, t.prepareGrafts, t.mountRoot, t.mountShares, t.mountOwn,
+		t.openTop, t.prepareGrafts, t.mountRoot, t.mountShares, t.mountOwn, t.mountImages,
 		func() error { return unix.Chdir("/") },
 	} {
 		if err := step(); err != nil {
@@ -91,6 +91,9 @@ func (t *tree) openSources(trees []int) (err error) {
 	needed := slices.Concat([]Source{c.Layers, c.Agent, c.Helper}, c.Own, c.Image)
 	if c.WorkspaceBase != nil {
 		needed = append(needed, *c.WorkspaceBase)
+	}
+	if c.Restore != nil {
+		needed = append(needed, c.Restore.Images)
 	}
 	for _, share := range c.Shares {
 		needed = append(needed, share.From)

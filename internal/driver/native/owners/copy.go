@@ -100,6 +100,9 @@ func (c copier) copyEntry(from int, name string, to *folder) (err error) {
 		if c.Op == Copy && layer.IsWhiteout(&o.st) {
 			return layer.Whiteout(to.fd, name)
 		}
+		if c.Pipes && kind(&o.st) == unix.S_IFIFO {
+			return errors.Join(unix.Mkfifoat(to.fd, name, 0o600), unix.Fchmodat(to.fd, name, o.st.Mode&0o777, 0))
+		}
 		return nil
 	}
 	if o.fd, err = unix.Openat(from, name, flags, 0); err != nil {

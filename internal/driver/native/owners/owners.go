@@ -122,6 +122,8 @@ type Job struct {
 	// Owner is the default owner of a View's Source. All is set if overlayfs would show another.
 	Owner uint32
 	All   bool
+	// Pipes has a Copy keep named pipes, which saved processes may have open.
+	Pipes bool `json:",omitempty"`
 }
 
 // Do does the job in this process.
