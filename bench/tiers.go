@@ -102,7 +102,7 @@ func measureTierWork(l *lab) ([]result, error) {
 	err := errors.Join(os.Mkdir(repository, 0o755),
 		os.WriteFile(filepath.Join(repository, "go.mod"), []byte("module bench\n\ngo 1.21\n"), 0o644),
 		os.WriteFile(filepath.Join(repository, "main.go"), []byte("package main\n\nimport \"fmt\"\n\nfunc main() { fmt.Println() }\n"), 0o644),
-		l.makeRepository(repository))
+		l.makeRepository(repository, repositoryFiles, sourceLines))
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 
 const (
 	repositoryFiles = 11_000
+	sourceLines     = 250 // 9 KB
 	editedFile      = "d00/d00/f00000.txt"
 	edit            = "echo edited >> " + editedFile
 )
@@ -23,7 +24,7 @@ func init() { register("workspace", measureWorkspace) }
 
 func measureWorkspace(l *lab) ([]result, error) {
 	repository := filepath.Join(l.dir, "repository")
-	if err := l.makeRepository(repository); err != nil {
+	if err := l.makeRepository(repository, repositoryFiles, sourceLines); err != nil {
 		return nil, err
 	}
 	copies, err := measureCopy(l, repository)
@@ -34,12 +35,12 @@ func measureWorkspace(l *lab) ([]result, error) {
 	return append(copies, diff...), err
 }
 
-// makeRepository commits files of about the sizes that source files have: 9 KB on average.
-func (l *lab) makeRepository(dir string) error {
+// makeRepository commits files whose lengths vary as those of source files do.
+func (l *lab) makeRepository(dir string, files int, meanLines float64) error {
 	random := rand.New(rand.NewPCG(1, 2))
-	for i := range repositoryFiles {
+	for i := range files {
 		var content []byte
-		for range 1 + int(random.ExpFloat64()*250) {
+		for range 1 + int(random.ExpFloat64()*meanLines) {
 			content = fmt.Appendf(content, "\tvalue%d := compute(%d, %d)\n", random.IntN(999), random.IntN(99999), i)
 		}
 		path := filepath.Join(dir, fmt.Sprintf("d%02d/d%02d/f%05d.txt", i/400, i/10%40, i))
