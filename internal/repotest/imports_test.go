@@ -12,6 +12,9 @@ const module = "github.com/paddock-sandbox/paddock/"
 // The daemon links all that is banned here, which shows that no ban is of a vanished package.
 const daemon = "cmd/paddockd"
 
+// testRigs are packages that no program may link. The lab, for one, takes over a process that is started under its name.
+var testRigs = []string{"testing", "internal/lab", "internal/e2e"}
+
 var bans = []struct {
 	packages, banned []string
 	reason           string
@@ -41,6 +44,21 @@ var bans = []struct {
 		[]string{"internal/server"},
 		"the edges depend on the core, and not the reverse",
 	},
+	{
+		[]string{"cmd/paddock-guest", "cmd/paddock-disk", "cmd/paddock-gvisor", "cmd/paddock-vm", "cmd/paddock-native"},
+		[]string{"internal/secret", "internal/trust", "internal/image/registry", "internal/bucket"},
+		"what a guest could take over has no code that opens the user's keys",
+	},
+	{
+		[]string{"internal/sandbox", "internal/store", "internal/driver", "internal/egress", "internal/workspace"},
+		[]string{"internal/e2b", "internal/daytona", "internal/vercel", "internal/adapter", "internal/mcp", "internal/console", "internal/edge"},
+		"a vendor's types stop at its adapter",
+	},
+	{
+		[]string{"internal/policy"},
+		[]string{"internal/egress", "internal/link", "internal/netlog", "internal/secret"},
+		"a verdict is a pure function, which the gateway and `net explain` share",
+	},
 }
 
 func TestImportsGoOneWay(t *testing.T) {
@@ -60,6 +78,13 @@ func TestImportsGoOneWay(t *testing.T) {
 			t.Fatalf("there is no package %s", from)
 		}
 		return slices.ContainsFunc(deps[from], func(dep string) bool { return strings.HasPrefix(dep+"/", to+"/") })
+	}
+	for name := range deps {
+		for _, rig := range testRigs {
+			if strings.HasPrefix(name, "cmd/") && links(name, rig) {
+				t.Errorf("%s links %s, which is for tests alone", name, rig)
+			}
+		}
 	}
 	for _, ban := range bans {
 		for _, banned := range ban.banned {
