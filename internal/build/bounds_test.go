@@ -75,3 +75,38 @@ func TestAnAddedArchiveIsBoundedAndStaysInside(t *testing.T) {
 		}
 	}
 }
+
+func TestInstructionsAndVariablesAreCounted(t *testing.T) {
+	for _, c := range []struct{ before, each, after, want string }{
+		{"", "FROM scratch AS s%d\n", "", "more than 2000 instructions"},
+		{"ARG", " A%d=1", "\nFROM scratch", "Dockerfile:1: a build may set 2000 variables"},
+		{"FROM scratch\nENV", " A%d=1", "", "Dockerfile:2: a build may set 2000 variables"},
+	} {
+		parse := func(count int) error {
+			text := []byte(c.before)
+			for i := range count {
+				text = fmt.Appendf(text, c.each, i)
+			}
+			_, err := load(Request{BuildRequest: api.BuildRequest{Dockerfile: api.Text(string(text) + c.after)}})
+			return err
+		}
+		if within, past := parse(2000), parse(2001); within != nil || past == nil || !strings.Contains(past.Error(), c.want) {
+			t.Errorf("%q: got %v within the limit, and %v past it", c.each, within, past)
+		}
+	}
+}
+
+func TestReferencesCannotNestWithoutEnd(t *testing.T) {
+	nested := func(depth int) string { return strings.Repeat("${A:-", depth) + "end" + strings.Repeat("}", depth) }
+	expand := (&program{escape: '\\'}).expander(nil) // as for a listed step, which has no Dockerfile
+	if got, err := expand(nested(maxReferences)); got != "end" {
+		t.Errorf("got %.100q: %v", got, err)
+	}
+	_, listed := expand(nested(maxReferences + 1))
+	_, written := load(Request{BuildRequest: api.BuildRequest{Dockerfile: api.Text("FROM scratch\nRUN <<END " + nested(maxReferences+1) + "\nEND")}})
+	for _, err := range []error{listed, written} {
+		if err == nil || !strings.Contains(err.Error(), "more than 5000 times") {
+			t.Errorf("got %v", err)
+		}
+	}
+}

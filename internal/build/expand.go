@@ -4,6 +4,7 @@ package build
 
 import (
 	"regexp"
+	"strings"
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
 	"github.com/moby/buildkit/frontend/dockerfile/shell"
@@ -13,6 +14,16 @@ import (
 
 // maxExpandedBytes is for a whole build. Forty lines of ARG A=$A$A would fill any memory.
 const maxExpandedBytes = 16 << 20
+
+// maxReferences is for one text. The lexer recurses, with no bound, for each ${ that is inside another.
+const maxReferences = 5000
+
+func checkReferences(text string) error {
+	if min(strings.Count(text, "$"), strings.Count(text, "{")) > maxReferences { // a line may be continued between the two
+		return api.Errorf(api.Invalid, "it has ${ more than %d times", maxReferences).WithHint("Move long scripts into files, and COPY them.")
+	}
+	return nil
+}
 
 // replaceAll matches ${NAME//, which can repeat the rest of the word for each byte of the value.
 var replaceAll = regexp.MustCompile(`\$\{([^{}/]*)//`)
@@ -31,6 +42,9 @@ func (p *program) textExpander(scope variables) instructions.SingleWordExpander 
 
 func (p *program) expandWith(lexer *shell.Lex, scope variables) instructions.SingleWordExpander {
 	return func(word string) (string, error) {
+		if err := checkReferences(word); err != nil {
+			return "", err
+		}
 		metered := p.meter(word, scope)
 		word, _, err := lexer.ProcessWord(word, metered)
 		p.expanded += len(word)
@@ -40,6 +54,9 @@ func (p *program) expandWith(lexer *shell.Lex, scope variables) instructions.Sin
 
 // expandWords is for text that a variable may split into several words.
 func (p *program) expandWords(text string, scope variables) ([]string, error) {
+	if err := checkReferences(text); err != nil {
+		return nil, err
+	}
 	metered := p.meter(text, scope)
 	words, err := shell.NewLex(p.escape).ProcessWords(text, metered)
 	return words, metered.outcome(err)

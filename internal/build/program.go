@@ -23,6 +23,9 @@ import (
 const (
 	scratch            = "scratch"
 	maxDockerfileBytes = 1 << 20
+	// Stages and variables are found by going through them all, and each step copies the variables.
+	maxInstructions = 2000
+	maxVariables    = 2000
 )
 
 // program is a request that has been parsed and checked.
@@ -37,6 +40,8 @@ type program struct {
 	target   *stage
 	// expanded counts the text that has had variables filled in.
 	expanded int
+	// assignments counts what ARG and ENV set.
+	assignments int
 }
 
 // stage is a FROM and the steps after it.
@@ -96,6 +101,9 @@ func load(request Request) (*program, error) {
 		if err != nil {
 			return nil, err
 		}
+		if err := p.count(s.command); err != nil {
+			return nil, s.fail(err)
+		}
 		p.target.steps = append(p.target.steps, s)
 	}
 	return p, nil
@@ -134,12 +142,19 @@ func (p *program) parse(data []byte) error {
 	if err != nil {
 		return err
 	}
+	// The parser lexes a line itself, to find here-documents.
+	if err := checkReferences(text); err != nil {
+		return p.at(nil, "").fail(err)
+	}
 	if frontend, _, at, found := parser.DetectSyntax([]byte(text)); found && !standardSyntax.MatchString(frontend) {
 		return p.at(at, "").fail(unsupported("the syntax %.100q", frontend).WithHint("Paddock reads only standard Dockerfiles."))
 	}
 	parsed, err := parser.Parse(strings.NewReader(text))
 	if err != nil {
 		return p.syntaxError(err)
+	}
+	if len(parsed.AST.Children) > maxInstructions {
+		return api.Errorf(api.Invalid, "%s has more than %d instructions", p.file, maxInstructions).WithHint("Join steps, or move them into a script.")
 	}
 	p.escape = parsed.EscapeToken
 	stages, globals, err := instructions.Parse(parsed.AST, nil)
@@ -183,12 +198,29 @@ func (p *program) declareGlobals(commands []instructions.ArgCommand) error {
 		p.globals.set(side+"VARIANT", "")
 	}
 	for _, command := range commands {
+		if err := p.count(&command); err != nil {
+			return p.at(command.Location(), "").fail(err)
+		}
 		for _, arg := range command.Args {
 			p.declared[arg.Key] = true
 			if err := p.declare(&p.globals, arg, p.globals); err != nil {
 				return p.at(command.Location(), "").fail(err)
 			}
 		}
+	}
+	return nil
+}
+
+// count adds the variables that a command sets to those of the build.
+func (p *program) count(command instructions.Command) error {
+	switch command := command.(type) {
+	case *instructions.ArgCommand:
+		p.assignments += len(command.Args)
+	case *instructions.EnvCommand:
+		p.assignments += len(command.Env)
+	}
+	if p.assignments > maxVariables {
+		return api.Errorf(api.Invalid, "a build may set %d variables at most", maxVariables).WithHint("Put the others in a file.")
 	}
 	return nil
 }
@@ -227,7 +259,7 @@ func (p *program) addStage(parsed *instructions.Stage, later []instructions.Stag
 	}
 	for _, command := range parsed.Commands {
 		next := step{place: p.at(command.Location(), fmt.Sprint(command)), command: command, origins: map[string]origin{}}
-		if err := p.checkStep(&next, later); err != nil {
+		if err := cmp.Or(p.count(command), p.checkStep(&next, later)); err != nil {
 			return next.fail(err)
 		}
 		s.steps = append(s.steps, next)
@@ -299,6 +331,13 @@ func (v *variables) set(name, value string) {
 	*v = append(*v, name+"="+value)
 }
 
-func (v variables) Get(name string) (string, bool) { return shell.EnvsFromSlice(v).Get(name) }
+func (v variables) Get(name string) (string, bool) {
+	for _, pair := range slices.Backward(v) {
+		if len(pair) > len(name) && pair[len(name)] == '=' && pair[:len(name)] == name {
+			return pair[len(name)+1:], true
+		}
+	}
+	return "", false
+}
 
 func (v variables) Keys() []string { return shell.EnvsFromSlice(v).Keys() }

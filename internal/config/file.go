@@ -15,8 +15,12 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/suggest"
 )
 
-// maxRepairs bounds how often a file is parsed again with one more line's quotes straightened.
-const maxRepairs = 100
+const (
+	// maxRepairs bounds how often a file is parsed again with one more line's quotes straightened.
+	maxRepairs = 100
+	// maxKeys is needed because the decoder compares each key with all before it.
+	maxKeys = 10_000
+)
 
 var straighten = strings.NewReplacer("“", `"`, "”", `"`, "„", `"`, "‘", "'", "’", "'", "\u00a0", " ", "\u200b", "")
 
@@ -62,6 +66,9 @@ func validTOML(path, text string) (string, error) {
 	}
 	for repairs := 0; ; repairs++ {
 		text = strings.Join(lines, "\n")
+		if countKeys(text) > maxKeys {
+			return "", api.Errorf(api.Invalid, "%s has more than %d keys", path, maxKeys).WithHint("Check that this is the file you meant.")
+		}
 		err := toml.Unmarshal([]byte(text), new(map[string]any))
 		if err == nil {
 			return text, nil
@@ -78,6 +85,24 @@ func validTOML(path, text string) (string, error) {
 		}
 		lines[row-1] = repaired
 	}
+}
+
+// countKeys counts each part of a dotted key, as far as the text's first fault.
+func countKeys(text string) (count int) {
+	var visit func(*unstable.Node)
+	visit = func(node *unstable.Node) {
+		if node.Kind == unstable.Key {
+			count++
+		}
+		for child := node.Children(); child.Next(); {
+			visit(child.Node())
+		}
+	}
+	var parser unstable.Parser
+	for parser.Reset([]byte(text)); parser.NextExpression(); {
+		visit(parser.Expression())
+	}
+	return count
 }
 
 func syntaxError(path string, row int, line string, err error) error {

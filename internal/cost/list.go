@@ -165,6 +165,8 @@ func (p provider) check() error {
 		return errors.New("it has no price; give cpu, memory, disk, base, sizes or fee")
 	case p.CPUBilled.word == peak:
 		return errors.New("only memory can be billed by its peak")
+	case p.VCPUsPerCPU.n != 0 && p.VCPUsPerCPU.n < 0.01:
+		return errors.New("vcpus-per-cpu is at least 0.01, and usually 1 or 2")
 	case p.CPUShare.n > 1:
 		return errors.New("cpu-share is a part of 1, such as 0.25")
 	case slices.ContainsFunc(p.Sizes, func(s size) bool { return s.Memory.n == 0 || s.Price.hourly == 0 }):

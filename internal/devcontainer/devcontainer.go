@@ -11,9 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tailscale/hujson"
-
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/config"
 )
 
 // Local is what the file may know of the caller's machine.
@@ -74,7 +73,7 @@ var reasons = map[string]string{
 
 // Parse reads the text of the file that errors call name.
 func Parse(name, text string, local Local) (*Spec, error) {
-	data, err := hujson.Standardize([]byte(text + "\n")) // a comment must end its line
+	data, err := config.StandardJSON(text)
 	if err != nil {
 		return nil, api.Errorf(api.Invalid, "%s: %.300s", name, strings.TrimPrefix(err.Error(), "hujson: "))
 	}

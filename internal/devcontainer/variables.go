@@ -12,6 +12,9 @@ import (
 
 var variablePattern = regexp.MustCompile(`\$\{(\w+)(?::([^:}]*))?(?::([^}]*))?\}`)
 
+// maxNotices is more than anyone reads.
+const maxNotices = 100
+
 // variables fills in the file's ${...}.
 type variables struct {
 	local   Local
@@ -19,7 +22,7 @@ type variables struct {
 }
 
 func (v *variables) notef(format string, args ...any) {
-	if notice := fmt.Sprintf(format, args...); !slices.Contains(v.notices, notice) {
+	if notice := fmt.Sprintf(format, args...); len(v.notices) < maxNotices && !slices.Contains(v.notices, notice) {
 		v.notices = append(v.notices, notice)
 	}
 }

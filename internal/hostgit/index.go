@@ -21,6 +21,10 @@ const (
 	flagSkipWorktree = 0x4000 // among the extended flags
 
 	modeSubmodule = 0o160000
+
+	// maxExpansion bounds the paths by the file's size, since in version 4 each may repeat the
+	// one before. An entry takes 64 bytes, and a path that Linux can open 4,096.
+	maxExpansion = 64
 )
 
 var (
@@ -136,9 +140,11 @@ func parseIndex(data []byte, idBytes int) (*Index, error) {
 	data = data[12 : len(data)-idBytes]
 	index := &Index{Entries: make([]IndexEntry, 0, min(int(count), len(data)/statBytes))}
 	var entry IndexEntry
+	room := min(maxExpansion*len(data), maxOutputBytes)
 	for range count {
 		var ok bool
-		if entry, data, ok = parseIndexEntry(data, idBytes, version, entry.Path); !ok {
+		entry, data, ok = parseIndexEntry(data, idBytes, version, entry.Path)
+		if room -= len(entry.Path); !ok || room < 0 {
 			return nil, errDamagedIndex
 		}
 		index.Entries = append(index.Entries, entry)

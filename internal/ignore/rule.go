@@ -101,7 +101,8 @@ func matchPath(parts []string, path string) bool {
 // which is empty or ends in a slash.
 func (r *rule) remainders(dir string) [][]string {
 	var rests [][]string
-	for i := range r.parts {
+	// Each name of dir takes one part, which a ** may follow.
+	for i := range min(len(r.parts), 2*strings.Count(dir, "/")+2) {
 		// A ** may match the end of dir and go on matching below it.
 		if matchPath(r.parts[:i], dir) || r.parts[i] == anyFolders && matchPath(append(r.parts[:i+1:i+1], "*"), dir) {
 			rests = append(rests, r.parts[i:])

@@ -87,7 +87,7 @@ func (s *stripper) table(table map[string]any, prefix string, drop []string) map
 				s.dropped = append(s.dropped, prefix+name)
 			}
 		case isTable && name == "env":
-			kept[name] = switchesOf(inner)
+			kept[name] = s.switchesOf(inner)
 		default:
 			if item, safe := s.item(item, prefix+name+".", drop); safe {
 				kept[name] = item
@@ -115,10 +115,10 @@ func (s *stripper) item(item any, prefix string, drop []string) (_ any, safe boo
 	return item, true
 }
 
-func switchesOf(env map[string]any) map[string]any {
+func (s *stripper) switchesOf(env map[string]any) map[string]any {
 	kept := map[string]any{}
 	for name, value := range env {
-		if switchValue.MatchString(fmt.Sprint(value)) && !credentialName.MatchString(name) {
+		if switchValue.MatchString(fmt.Sprint(value)) && !credentialName.MatchString(name) && s.redact(name) == name {
 			kept[name] = value
 		}
 	}

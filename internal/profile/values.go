@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-	"github.com/tailscale/hujson"
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/config"
@@ -196,7 +195,7 @@ func readDocument(file string) (map[string]any, error) {
 		}
 		return document, nil
 	}
-	standard, _ := hujson.Standardize([]byte(text)) // which leaves what it cannot parse
+	standard, _ := config.StandardJSON(text) // which leaves what it cannot parse
 	decoder := json.NewDecoder(strings.NewReader(string(standard)))
 	decoder.UseNumber()
 	if decoder.Decode(&document) != nil {

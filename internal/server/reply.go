@@ -46,7 +46,11 @@ func saysDiskIsFull(message string) bool {
 func readJSON(w http.ResponseWriter, r *http.Request, into any) error {
 	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestBytes))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil && !errors.Is(err, io.EOF) {
+	err := decoder.Decode(into)
+	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return api.Errorf(api.Invalid, "the request is larger than %d MiB", large.Limit>>20).WithHint("Send large data as a file.")
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
 		return api.Errorf(api.Invalid, "bad request body: %w", err).
 			WithHint("If Paddock was upgraded, run `paddock daemon stop`; sandboxes go on.")
 	}

@@ -106,7 +106,7 @@ func decode(message []byte, into any) error {
 	if err := decoder.Decode(into); err != nil {
 		return api.Errorf(api.Invalid, "bad message: %.300s", err.Error())
 	}
-	if decoder.More() {
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
 		return api.Errorf(api.Invalid, "bad message: something follows its end")
 	}
 	return nil

@@ -27,7 +27,7 @@ var (
 // digest, and without the parts that Docker leaves out.
 func NormalName(ref string) (string, error) {
 	parts := namePattern.FindStringSubmatch(ref)
-	if parts == nil || len(ref) > maxNameLength {
+	if parts == nil || len(ShortName(ref)) > maxNameLength { // so that the normal form of a name is a name
 		return "", api.Errorf(api.Invalid, "%.200q is not an image's name", ref).
 			WithHint("Write [REGISTRY/]NAME[:TAG] or NAME@sha256:DIGEST, with NAME in lower case.")
 	}
