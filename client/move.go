@@ -33,6 +33,8 @@ type MoveOptions struct {
 type MoveAttempt struct {
 	Sandbox string `json:"sandbox"`
 	Ticket  string `json:"ticket"`
+	// Running is set if the sandbox is to be resumed once it has moved.
+	Running bool `json:"running,omitempty"`
 }
 
 // Move carries a sandbox, with its memory, files and rules, to the daemon of another client. Secrets'
@@ -48,6 +50,7 @@ func (c *Client) Move(ctx context.Context, ref string, to *Client, options MoveO
 		err = c.sendImage(ctx, passport.Sandbox.ImageDigest, to, options)
 	}
 	attempt := MoveAttempt{Sandbox: passport.Sandbox.ID, Ticket: rand.Text()}
+	attempt.Running = passport.Sandbox.State == api.Running || passport.Sandbox.State == api.Frozen
 	if w := passport.Sandbox.Workspace; err == nil && w != nil {
 		err = c.passOn(*w, to)
 	}
@@ -66,7 +69,7 @@ func (c *Client) Move(ctx context.Context, ref string, to *Client, options MoveO
 		return nil, fmt.Errorf("sandbox %s was not moved: %w", ref, err)
 	case unsettled != nil:
 		return moved, api.Errorf(api.InTransit, "sandbox %s has moved, but its old copy is not deleted yet: %s", ref, unsettled.Error())
-	case passport.Sandbox.State != api.Running && passport.Sandbox.State != api.Frozen:
+	case !attempt.Running:
 		return moved, nil
 	}
 	woken, err := to.Resume(context.WithoutCancel(ctx), moved.ID)

@@ -71,7 +71,8 @@ func execute(args []string, mayRepeat bool) int {
 		defer a.client.Close()
 	}
 	// Such a sandbox refuses the first call that would use it, so nothing is done twice.
-	if api.IsKind(err, api.InTransit) && !errors.Is(err, client.ErrLost) && mayRepeat && a.finishMoves(context.Background()) {
+	if api.IsKind(err, api.InTransit) && !errors.Is(err, client.ErrLost) && mayRepeat {
+		a.finishMoves(context.Background())
 		return execute(args, false)
 	}
 	if err == nil {
@@ -116,7 +117,7 @@ files only when you apply them.`,
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as JSON")
 	root.PersistentFlags().StringVar(&a.hostFlag, "host", "", "use the sandboxes of `HOST`: ssh://USER@SERVER, https://SERVER or a name")
 	_ = root.RegisterFlagCompletionFunc("host", completeHosts) // the flag exists
-	root.AddCommand(a.relayCommand())
+	root.AddCommand(a.relayCommand(), a.secondCommand())
 
 	addGroup(root, "Run", a.runSubcommand(), a.createSubcommand(), a.raceCommand(), a.batchCommand())
 	addGroup(root, "Review the changes", a.reviewCommands()...)

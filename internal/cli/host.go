@@ -153,7 +153,7 @@ func (a *app) openClient(cmd *cobra.Command) (err error) {
 	for top.Parent().HasParent() {
 		top = top.Parent()
 	}
-	if slices.Contains([]string{"serve", "relay", "host", "version", "config"}, top.Name()) {
+	if slices.Contains([]string{"serve", "relay", secondName, "host", "version", "config"}, top.Name()) {
 		if top.Name() == "serve" && cmp.Or(a.hostFlag, localHost) != localHost {
 			return badUsage{api.Errorf(api.Invalid, "serve runs on this machine, and takes no --host").WithHint("To choose its address, use --listen.")}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -85,7 +86,7 @@ func (a *app) move(ctx context.Context, ref string, options client.MoveOptions) 
 	progress.done()
 	stopped := interrupted()
 	if note.release(!api.IsKind(err, api.InTransit)); api.IsKind(err, api.InTransit) && note.lock != nil {
-		a.report(api.AsError(err).WithHint("Nothing is lost. The next command on the sandbox from this machine finishes the move."))
+		a.report(api.AsError(err).WithHint("Nothing is lost. This machine finishes the move when both hosts answer."))
 		return exitStatus(statusFailed)
 	}
 	if moved == nil && stopped != nil {
@@ -109,6 +110,8 @@ func (a *app) move(ctx context.Context, ref string, options client.MoveOptions) 
 type heldNote struct {
 	path string
 	lock *flock.Flock
+	// handOver is set if the note has a second.
+	handOver func(settled bool)
 }
 
 func (h *heldNote) take(path string) bool {
@@ -127,42 +130,55 @@ func (h *heldNote) write(note moveNote) error {
 	}
 	h.take(filepath.Join(dir, note.Ticket+".json")) // no one else knows the name yet
 	data, _ := json.Marshal(note)                   // strings always marshal
-	return durable.WriteFile(h.path, data)
+	if err = durable.WriteFile(h.path, data); err == nil {
+		h.handOver = startSecond(h.path)
+	}
+	return err
 }
 
 func (h *heldNote) release(settled bool) {
 	if h.lock == nil {
 		return
 	}
-	// What is left behind is only settled once more.
-	if settled {
-		_ = os.Remove(h.path)
-	}
 	if _ = h.lock.Unlock(); settled {
-		_ = os.Remove(h.lock.Path())
+		removeMoveNote(h.path)
+	}
+	if h.handOver != nil {
+		h.handOver(settled)
 	}
 }
 
-// finishMoves settles the moves that were cut short, and reports whether there were any.
-func (a *app) finishMoves(ctx context.Context) (finished bool) {
+// removeMoveNote may fail: what is left behind is only settled once more.
+func removeMoveNote(path string) {
+	_ = os.Remove(path + ".lock")
+	_ = os.Remove(path)
+}
+
+func readMoveNote(path string) (note moveNote, _ error) {
+	data, err := os.ReadFile(path)
+	if err == nil && (json.Unmarshal(data, &note) != nil || note.Version != moveNoteVersion) {
+		err = api.Errorf(api.Unsupported, "%s is damaged, or a newer Paddock wrote it", path)
+	}
+	return note, err
+}
+
+// finishMoves settles the moves that were cut short.
+func (a *app) finishMoves(ctx context.Context) {
 	dir, _ := inConfigDir(movesFolder)
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		var note moveNote
 		held := &heldNote{}
 		if filepath.Ext(entry.Name()) != ".json" || !held.take(filepath.Join(dir, entry.Name())) {
 			continue
 		}
-		data, err := os.ReadFile(held.path)
-		if err = errors.Join(err, json.Unmarshal(data, &note)); err == nil && note.Version == moveNoteVersion {
+		note, err := readMoveNote(held.path)
+		if err == nil {
 			if err = a.finishMove(ctx, note); err != nil {
 				a.sayf("the move of sandbox %s from %s to %s cannot be finished yet: %v", note.Sandbox, note.From, note.To, err)
 			}
-			finished = finished || err == nil
 		}
-		held.release(err == nil && note.Version == moveNoteVersion)
+		held.release(err == nil || errors.Is(err, fs.ErrNotExist))
 	}
-	return finished
 }
 
 func (a *app) finishMove(ctx context.Context, note moveNote) error {
@@ -176,6 +192,9 @@ func (a *app) finishMove(ctx context.Context, note moveNote) error {
 	moved, err := from.FinishMove(ctx, note.MoveAttempt, to)
 	if moved != nil {
 		a.sayf("finished a move that was cut short: sandbox %s is on %s", nameOrID(moved), note.To)
+		if note.Running {
+			_, _ = to.Resume(ctx, moved.ID) // or else its next call wakes it, and says what is wrong
+		}
 	}
 	return err
 }

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -228,8 +229,13 @@ func moveBetween(t *testing.T, near, far *Env, plain *cable) {
 		if result := moving.Wait(); !fired.Load() || step.kill == "cable" && (result.Status == 0) != step.moves {
 			t.Fatalf("%v: %s", step, result)
 		}
+		WaitFor(t, "the move to be settled, with no command", func() bool {
+			notes, _ := filepath.Glob(near.PaddockHome + "/moves/*.json")
+			return len(notes) == 0
+		})
 		if step.moves {
 			at = other[at]
+			wantStateOf(t, map[string]*Env{"local": near, "clear": far}[at], id, api.Running)
 		}
 		count++
 		recall(near, "box", "--host", at).WantStdout(strconv.Itoa(count) + "\n")

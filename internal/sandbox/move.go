@@ -41,7 +41,7 @@ func (r *record) beginMoving(ticket, why string) {
 
 func (b *box) inTransit() error {
 	return api.Errorf(api.InTransit, "sandbox %s is in the middle of a move: %s", b.ref(), b.snapshot().Reason).
-		WithHint("Use it from the machine that began the move, which then finishes that. If the other host's copy is gone, run `paddock move %s --keep`.", b.ref())
+		WithHint("The machine that began the move finishes it when it reaches both hosts. If the other host's copy is gone, run `paddock move %s --keep`.", b.ref())
 }
 
 func checkTicket(ticket string) error {
