@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"sync"
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/paths"
@@ -27,6 +28,8 @@ type Client struct {
 	noStart bool
 	host    *Host
 	link    *remote.Link // set with host
+	// uploads has the folder of each base that is yet to be completed.
+	uploads sync.Map
 }
 
 // Option changes how New connects.
@@ -130,6 +133,7 @@ func (c *Client) stream(ctx context.Context, method, path string, body io.Reader
 	if err != nil {
 		return nil, err
 	}
+	sayPlace(request)
 	reply, err := c.send(request)
 	if err != nil {
 		return nil, c.transportError(ctx, err)

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/patch"
 )
 
@@ -76,7 +77,7 @@ func (a *app) syncWith(ctx context.Context, sandbox *api.Sandbox, resolution api
 		return nil, err
 	}
 	// What stays out of the copy was said when the sandbox was made.
-	base, _, err := a.uploadWorkspace(ctx, sandbox.Workspace)
+	base, _, err := a.uploadWorkspace(client.ForSandbox(ctx, sandbox.ID), sandbox.Workspace)
 	if err != nil {
 		return nil, err
 	}

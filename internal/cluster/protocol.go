@@ -12,6 +12,8 @@ const (
 	// HeaderRemote and HeaderScheme say how the caller reached the replica.
 	HeaderRemote = HeaderPrefix + "Remote"
 	HeaderScheme = HeaderPrefix + "Scheme"
+	// HeaderOperator is the id of the operator's key that the call was made with, if any.
+	HeaderOperator = HeaderPrefix + "Operator"
 	// HeaderElsewhere marks a reply that means: nothing was done, so ask another node.
 	HeaderElsewhere = HeaderPrefix + "Elsewhere"
 )

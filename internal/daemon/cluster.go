@@ -95,19 +95,18 @@ func (f *front) serveReplica(ctx context.Context, dirs paths.Dirs, settings conf
 	measures := metrics.New(func() []api.Sandbox { return nil })
 	routes := edge.New(f.status, r.Teams, nil, nil) // the node that serves a call records it
 	routes.Observe = measures.CountRequests(f.public.Connections)
+	status := api.DaemonStatus{PID: os.Getpid(), Version: version.Version, StartedAt: time.Now().UTC(), DataDir: dirs.Data, Socket: dirs.Socket()}
+	native := r.Operator(replica.Process{Server: f.status, Stop: stop, Status: func() api.DaemonStatus {
+		now := status
+		now.Goroutines = runtime.NumGoroutine()
+		return now
+	}})
 	// It stays ready in an outage, since it still reaches the sandboxes that run.
-	f.open(r.Mount(routes), measures.Handler(), func(context.Context) error { return nil })
+	f.open(r.Mount(routes, native), measures.Handler(), func(context.Context) error { return nil })
 	slog.Info("Paddock is serving", "role", api.RoleReplica, "url", f.status.URL, "domain", f.status.Domain)
 
-	status := api.DaemonStatus{PID: os.Getpid(), Version: version.Version, StartedAt: time.Now().UTC(), DataDir: dirs.Data, Socket: dirs.Socket()}
 	local := make(chan error, 1)
-	go func() {
-		local <- serve(routing, socket, r.Operator(replica.Process{Server: f.status, Stop: stop, Status: func() api.DaemonStatus {
-			now := status
-			now.Goroutines = runtime.NumGoroutine()
-			return now
-		}}))
-	}()
+	go func() { local <- serve(routing, socket, native) }()
 	select {
 	case err = <-f.public.Failed():
 	case <-ctx.Done():

@@ -30,10 +30,8 @@ func (d *daemon) mount(ctx context.Context, front *edge.Server) (*e2b.Server, er
 	}
 	control.Mount(front)
 	hosted.Mount(ctx, front, control)
-	if control.Cluster == nil { // these find a sandbox on this host alone
-		daytona.Mount(front, control)
-		vercel.Mount(front, control)
-	}
+	daytona.Mount(front, control)
+	vercel.Mount(front, control)
 	front.Handle("/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		edge.Fail(w, api.Errorf(api.NotFound, "there is no route %s %s", r.Method, r.URL.EscapedPath()))
 	}))

@@ -22,7 +22,9 @@ import (
 func (d *daemon) openTeams(ctx context.Context, record *store.Store) (err error) {
 	d.audit = audit.New(filepath.Join(d.dirs.Data, "audit"))
 	d.metrics = sync.OnceValue(func() *metrics.Metrics { return metrics.New(d.sandboxes.List) })
-	if d.operators, err = operator.Open(filepath.Join(d.dirs.Data, "operator-keys.json")); err != nil {
+	if n := d.front.member(); n != nil {
+		d.operators = operator.Shared(n)
+	} else if d.operators, err = operator.Open(filepath.Join(d.dirs.Data, "operator-keys.json")); err != nil {
 		return err
 	}
 	d.teams, err = team.Open(ctx, record, filepath.Join(d.dirs.Data, "env.seed"))

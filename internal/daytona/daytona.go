@@ -17,6 +17,8 @@ import (
 const (
 	vendor      = "daytona"
 	toolboxPath = "/toolbox"
+	// EventsRoute is the one route that needs no key.
+	EventsRoute = "GET /" + vendor + "/socket.io/"
 )
 
 type (
@@ -75,7 +77,7 @@ func API() adapter.Vendor {
 // Mount puts the API on the server's port.
 func Mount(front *edge.Server, control *e2b.Server) {
 	API().Mount(front, control)
-	front.HandleKeyless("GET /"+vendor+"/socket.io/", http.HandlerFunc(declineEvents))
+	front.HandleKeyless(EventsRoute, http.HandlerFunc(declineEvents))
 }
 
 func failure(status int, message string) any {

@@ -131,7 +131,11 @@ func list(c *call) (any, error) {
 	begins := func(text, parameter string) bool {
 		return strings.HasPrefix(strings.ToLower(text), strings.ToLower(c.Query(parameter)))
 	}
-	found := slices.DeleteFunc(c.Control.LentTo(c, vendor), func(box e2b.Lent) bool {
+	all, err := c.Control.LentTo(c, vendor)
+	if err != nil {
+		return nil, err
+	}
+	found := slices.DeleteFunc(all, func(box e2b.Lent) bool {
 		for name, value := range labels {
 			if got, has := box.Labels[name]; !has || got != value {
 				return true

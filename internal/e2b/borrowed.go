@@ -3,6 +3,7 @@
 package e2b
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -47,6 +48,28 @@ func (s *Server) Find(ctx context.Context, id string) (sandbox.Tenant, Access, e
 	return o.Tenant, access, nil
 }
 
+// Labelled returns the team's sandboxes that were made with a label, newest first.
+func (s *Server) Labelled(ctx context.Context, name, value string) ([]sandbox.Tenant, error) {
+	owner := team.From(ctx).Name
+	all, err := s.marked(ctx, owner, labelMark(owner, name, value))
+	return slices.DeleteFunc(all, func(t sandbox.Tenant) bool { return !t.Ready || t.Labels[name] != value }), err
+}
+
+// Describe is Find for a sandbox on any node.
+func (s *Server) Describe(ctx context.Context, id string) (api.Sandbox, error) {
+	t, _, err := s.Find(ctx, id)
+	if err == nil || s.Cluster == nil {
+		return t.Sandbox, err
+	}
+	t, found, failure := s.Cluster.Tenant(ctx, id)
+	kept, ok := stateOf(t)
+	if !found || !ok || t.Team != team.From(ctx).Name {
+		return api.Sandbox{}, cmp.Or(failure, err)
+	}
+	t.Image = cmp.Or(kept.Alias, t.Image)
+	return t.Sandbox, nil
+}
+
 // CreateOn starts a sandbox, and returns its id.
 func (s *Server) CreateOn(ctx context.Context, terms Terms) (id string, _ error) {
 	err := patiently(ctx, func(ctx context.Context) error {
@@ -81,31 +104,30 @@ func (s *Server) SnapshotAs(ctx context.Context, id, name string) error {
 }
 
 // SnapshotOf returns the daemon's name for a snapshot that the team took of that sandbox.
-func (s *Server) SnapshotOf(ctx context.Context, id, name string) (stored string, found bool) {
+func (s *Server) SnapshotOf(ctx context.Context, id, name string) (stored string, found bool, _ error) {
 	owner := team.From(ctx).Name
 	_, v, err := s.catalog.of(owner).tagged(owner, name)
 	if err != nil || v.Sandbox != id {
-		return "", false
+		return "", false, nil //nolint:nilerr // it is only not found
 	}
-	return v.Source.Name, true
+	return v.Source.Name, true, s.provide(ctx, v.Source)
 }
 
 // DropOrphans deletes the team's snapshots whose names begin so, and whose sandboxes are gone.
 func (s *Server) DropOrphans(ctx context.Context, prefix string) error {
 	owner := team.From(ctx).Name
-	hasSandbox := func(v *version) bool {
-		_, err := s.Sandboxes.Tenant(v.Sandbox)
-		return err == nil
+	orphans := map[string]bool{}
+	for _, t := range s.catalog.of(owner).Templates {
+		if t.Snapshot && strings.HasPrefix(t.Name, prefix) && !slices.ContainsFunc(t.Builds, func(v *version) bool { return s.exists(ctx, v.Sandbox) }) {
+			orphans[t.ID] = true
+		}
 	}
-	orphan := func(t *template) bool {
-		return t.Snapshot && strings.HasPrefix(t.Name, prefix) && !slices.ContainsFunc(t.Builds, hasSandbox)
-	}
-	if !slices.ContainsFunc(s.catalog.of(owner).Templates, orphan) {
+	if len(orphans) == 0 {
 		return nil
 	}
 	return s.changeTemplates(owner, func(h *holdings) error {
 		for _, t := range h.Templates {
-			if orphan(t) {
+			if orphans[t.ID] {
 				clear(t.Tags)
 			}
 		}

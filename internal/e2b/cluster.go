@@ -31,6 +31,11 @@ type Cluster interface {
 	// Reserve is team.Registry.Reserve over all nodes. It counts the sandboxes itself.
 	Reserve(ctx context.Context, t api.Team, want api.Resources, held func() api.Resources) (release func(), err error)
 	List(ctx context.Context, listing store.Listing) ([]sandbox.Tenant, error)
+	// Marked returns the sandboxes that have one of Index's marks, newest first. Tenant finds one by its id.
+	Marked(ctx context.Context, mark string) ([]sandbox.Tenant, error)
+	Tenant(ctx context.Context, id string) (_ sandbox.Tenant, found bool, _ error)
+	// ClaimName keeps a name, by its mark, until release.
+	ClaimName(ctx context.Context, mark, name string) (release func(), err error)
 
 	// Follow and Change keep values the same on all nodes. Change returns once this one's follower knows.
 	Follow(prefix string, follower func(ctx context.Context, name string, value []byte) error)
@@ -46,11 +51,19 @@ type Cluster interface {
 
 // Index returns what a cluster's lists find a sandbox by. The phase is empty for one that they leave out.
 func Index(t sandbox.Tenant) (phase string, marks []string) {
+	if t.Name != "" {
+		marks = append(marks, NameMark("", "", t.Name))
+	}
 	kept, ok := stateOf(t)
 	if !ok {
-		return "", nil
+		return "", marks
 	}
-	marks = []string{templateMark(t.Team, kept.TemplateID), templateMark(t.Team, kept.Alias)}
+	marks = append(marks, templateMark(t.Team, kept.TemplateID), templateMark(t.Team, kept.Alias))
+	if f := kept.Foreign; f != nil {
+		if marks = append(marks, vendorMark(t.Team, f.Vendor)); f.Name != "" {
+			marks = append(marks, NameMark(t.Team, f.Vendor, f.Name))
+		}
+	}
 	for name, value := range t.Labels {
 		marks = append(marks, labelMark(t.Team, name, value))
 	}
@@ -69,6 +82,28 @@ func TemplateOf(t sandbox.Tenant) string {
 func labelMark(team, name, value string) string { return digest([]string{team, name, value})[:32] }
 
 func templateMark(team, name string) string { return digest([]string{team, name})[:32] }
+
+func vendorMark(team, vendor string) string { return digest([]any{team, vendor, nil})[:32] }
+
+// NameMark stands for a sandbox's name in a vendor's API, or without team and vendor, in Paddock's own.
+func NameMark(team, vendor, name string) string { return digest([]any{team, vendor, nil, name})[:32] }
+
+// marked returns a superset of the team's sandboxes that have a mark, from all nodes.
+func (s *Server) marked(ctx context.Context, team, mark string) ([]sandbox.Tenant, error) {
+	if s.Cluster == nil {
+		return s.tenants(team), nil
+	}
+	return s.Cluster.Marked(ctx, mark)
+}
+
+// exists errs on the side of yes.
+func (s *Server) exists(ctx context.Context, id string) bool {
+	if _, err := s.Sandboxes.Tenant(id); err == nil || s.Cluster == nil {
+		return err == nil
+	}
+	_, found, err := s.Cluster.Tenant(ctx, id)
+	return found || err != nil
+}
 
 var placePattern = regexp.MustCompile(`^([0-9]{20}) ([a-z0-9]+)$`)
 

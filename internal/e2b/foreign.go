@@ -87,13 +87,15 @@ type Lent struct {
 }
 
 // LentTo lists the team's sandboxes of one vendor, newest first.
-func (s *Server) LentTo(ctx context.Context, vendor string) (all []Lent) {
-	for _, t := range s.tenants(team.From(ctx).Name) {
+func (s *Server) LentTo(ctx context.Context, vendor string) (all []Lent, _ error) {
+	owner := team.From(ctx).Name
+	tenants, err := s.marked(ctx, owner, vendorMark(owner, vendor))
+	for _, t := range tenants {
 		if lent, ok := lentOf(t, vendor); ok {
 			all = append(all, lent)
 		}
 	}
-	return all
+	return all, err
 }
 
 func lentOf(t sandbox.Tenant, vendor string) (Lent, bool) {
@@ -106,14 +108,14 @@ func lentOf(t sandbox.Tenant, vendor string) (Lent, bool) {
 	return Lent{t, *kept.Foreign, access}, true
 }
 
-// FindLent finds one of LentTo's by its id, or else by its name.
+// FindLent finds one of LentTo's that is on this host, by its id or else by its name.
 func (s *Server) FindLent(ctx context.Context, vendor, ref string) (Lent, error) {
 	o, err := s.find(team.From(ctx).Name, ref)
 	if lent, ok := lentOf(o.Tenant, vendor); err == nil && ok {
 		return lent, nil
 	}
-	for _, lent := range s.LentTo(ctx, vendor) {
-		if ref != "" && lent.Foreign.Name == ref {
+	for _, t := range s.tenants(team.From(ctx).Name) {
+		if lent, ok := lentOf(t, vendor); ok && ref != "" && lent.Foreign.Name == ref {
 			return lent, nil
 		}
 	}
@@ -143,6 +145,13 @@ func (s *Server) Place(ctx context.Context, order Order) (id string, err error) 
 		}
 		if _, err := s.FindLent(ctx, order.Vendor, order.Name); claimed || err == nil {
 			return "", api.Errorf(api.Conflict, "there is a sandbox named %s already", order.Name)
+		}
+		if s.Cluster != nil {
+			release, err := s.Cluster.ClaimName(ctx, NameMark(owner, order.Vendor, order.Name), order.Name)
+			if err != nil {
+				return "", err
+			}
+			defer release()
 		}
 	}
 	err = patiently(ctx, func(ctx context.Context) error {

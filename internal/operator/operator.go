@@ -39,9 +39,13 @@ type storedKey struct {
 	SHA256 string `json:"sha256"`
 }
 
+// editor may change the keys that it is given.
+type editor func([]storedKey) ([]storedKey, error)
+
 // Keys is safe for concurrent use.
 type Keys struct {
-	path string
+	// change stores what edit makes, and then has it adopted.
+	change func(ctx context.Context, edit editor) error
 
 	mu    sync.Mutex
 	keys  []storedKey
@@ -50,18 +54,41 @@ type Keys struct {
 
 // Open loads the file at path, which need not exist.
 func Open(path string) (*Keys, error) {
-	stored := file{Version: formatVersion}
 	data, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(data, &stored)
-	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("reading %s: %w", path, err)
+		return nil, err
+	}
+	k := &Keys{links: map[*context.CancelFunc]string{}}
+	var changing sync.Mutex // the only writer of keys holds it
+	k.change = func(_ context.Context, edit editor) error {
+		changing.Lock()
+		defer changing.Unlock()
+		keys, err := edit(slices.Clone(k.keys))
+		if err != nil {
+			return err
+		}
+		data, _ := json.Marshal(file{formatVersion, keys}) // these are plain values
+		if err = durable.WriteFile(path, data); err == nil {
+			k.adopt(keys)
+		}
+		return err
+	}
+	k.keys, err = decode(path, data)
+	return k, err
+}
+
+func decode(place string, data []byte) ([]storedKey, error) {
+	var stored file
+	if data == nil {
+		return nil, nil
+	}
+	if err := json.Unmarshal(data, &stored); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", place, err)
 	}
 	if stored.Version != formatVersion {
-		return nil, api.Errorf(api.Unsupported, "a newer Paddock wrote %s", path).WithHint("Upgrade Paddock.")
+		return nil, api.Errorf(api.Unsupported, "a newer Paddock wrote %s", place).WithHint("Upgrade Paddock.")
 	}
-	return &Keys{path: path, keys: stored.Keys, links: map[*context.CancelFunc]string{}}, nil
+	return stored.Keys, nil
 }
 
 func hash(value string) string {
@@ -69,20 +96,20 @@ func hash(value string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// replace needs mu.
-func (k *Keys) replace(keys []storedKey) error {
-	data, err := json.Marshal(file{formatVersion, keys})
-	if err == nil {
-		err = durable.WriteFile(k.path, data)
+// adopt cuts the links of the keys that are no longer good.
+func (k *Keys) adopt(keys []storedKey) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.keys = keys
+	for cut, id := range k.links {
+		if !slices.ContainsFunc(keys, func(key storedKey) bool { return key.ID == id && key.RevokedAt.IsZero() }) {
+			(*cut)()
+		}
 	}
-	if err == nil {
-		k.keys = keys
-	}
-	return err
 }
 
 // Create makes a key. Nothing can show it again.
-func (k *Keys) Create(request api.CreateKeyRequest) (api.Key, error) {
+func (k *Keys) Create(ctx context.Context, request api.CreateKeyRequest) (api.Key, error) {
 	if request.Team != "" {
 		return api.Key{}, api.Errorf(api.Invalid, "an operator's key belongs to no team")
 	}
@@ -91,9 +118,8 @@ func (k *Keys) Create(request api.CreateKeyRequest) (api.Key, error) {
 	}
 	value := api.OperatorKeyPrefix + strings.ToLower(rand.Text()+rand.Text())
 	made := api.Key{ID: hash(rand.Text())[:12], Name: request.Name, Operator: true, CreatedAt: time.Now().UTC()}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if err := k.replace(append(slices.Clone(k.keys), storedKey{made, hash(value)})); err != nil {
+	add := func(keys []storedKey) ([]storedKey, error) { return append(keys, storedKey{made, hash(value)}), nil }
+	if err := k.change(ctx, add); err != nil {
 		return api.Key{}, err
 	}
 	made.Value = value
@@ -111,26 +137,19 @@ func (k *Keys) List() (all []api.Key) {
 }
 
 // Revoke ends a key, given by id or value, and its links. It fails as api.NotFound if that is no operator's key.
-func (k *Keys) Revoke(ref string) (api.Key, error) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	keys := slices.Clone(k.keys)
-	at := slices.IndexFunc(keys, func(key storedKey) bool { return key.ID == ref || key.SHA256 == hash(ref) })
-	if at < 0 {
-		return api.Key{}, api.Errorf(api.NotFound, "there is no such key")
-	}
-	if keys[at].RevokedAt.IsZero() {
-		keys[at].RevokedAt = time.Now().UTC()
-		if err := k.replace(keys); err != nil {
-			return api.Key{}, err
+func (k *Keys) Revoke(ctx context.Context, ref string) (revoked api.Key, _ error) {
+	err := k.change(ctx, func(keys []storedKey) ([]storedKey, error) {
+		at := slices.IndexFunc(keys, func(key storedKey) bool { return key.ID == ref || key.SHA256 == hash(ref) })
+		if at < 0 {
+			return nil, api.Errorf(api.NotFound, "there is no such key")
 		}
-	}
-	for cut, id := range k.links {
-		if id == keys[at].ID {
-			(*cut)()
+		if keys[at].RevokedAt.IsZero() {
+			keys[at].RevokedAt = time.Now().UTC()
 		}
-	}
-	return keys[at].Key, nil
+		revoked = keys[at].Key
+		return keys, nil
+	})
+	return revoked, err
 }
 
 // admit calls cut if the key is revoked before done is called.

@@ -30,6 +30,8 @@ type Store struct {
 
 	vault *vault
 	now   func() time.Time
+	// change is nil on one host.
+	change Change
 
 	writing sync.Mutex // held across a change of the files
 
@@ -108,6 +110,9 @@ func (s *Store) Set(ctx context.Context, name string, spec api.SecretSpec) (api.
 	if err := checkName(name); err != nil {
 		return api.Secret{}, err
 	}
+	if s.change != nil {
+		return s.setShared(ctx, name, spec)
+	}
 	e, err := s.put(ctx, name, spec)
 	if e != nil {
 		s.notify()
@@ -166,6 +171,9 @@ func (s *Store) Rotate(name, value string) (api.Secret, error) {
 	if err := errors.Join(checkName(name), checkValue(value)); err != nil {
 		return api.Secret{}, err
 	}
+	if s.change != nil {
+		return s.rotateShared(name, value)
+	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	e := s.find(name)
@@ -191,6 +199,9 @@ func (s *Store) Rotate(name, value string) (api.Secret, error) {
 func (s *Store) Remove(name string) error {
 	if err := checkName(name); err != nil {
 		return err
+	}
+	if s.change != nil {
+		return s.removeShared(name)
 	}
 	if err := s.delete(name); err != nil {
 		return err

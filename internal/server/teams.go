@@ -62,10 +62,8 @@ func (s *Server) createKey(w http.ResponseWriter, r *http.Request) error {
 	}
 	var key api.Key
 	var err error
-	if request.Operator && s.sandboxes.Clustered {
-		err = api.Errorf(api.Unsupported, "a cluster has no operator's keys").WithHint("Run the command line in a replica, as with `kubectl exec`.")
-	} else if request.Operator {
-		key, err = s.daemon.Operators().Create(request)
+	if request.Operator {
+		key, err = s.daemon.Operators().Create(r.Context(), request)
 	} else {
 		key, err = s.daemon.Teams().CreateKey(r.Context(), request)
 	}
@@ -82,7 +80,7 @@ func (s *Server) revokeKey(w http.ResponseWriter, r *http.Request) error {
 	if err := readJSON(w, r, &request); err != nil {
 		return err
 	}
-	key, err := s.daemon.Operators().Revoke(request.Key)
+	key, err := s.daemon.Operators().Revoke(r.Context(), request.Key)
 	if api.IsKind(err, api.NotFound) {
 		key, err = s.daemon.Teams().Revoke(r.Context(), request.Key)
 	}

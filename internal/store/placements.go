@@ -161,6 +161,12 @@ func (s *Store) Placements(ctx context.Context) ([]Placement, error) {
 	return s.placements(ctx, `sandboxes s WHERE state <> 'killed' ORDER BY created_at DESC`)
 }
 
+// Marked returns the rows that have a mark, newest first, lost ones included.
+func (s *Store) Marked(ctx context.Context, mark string) ([]Placement, error) {
+	return s.placements(ctx, `sandbox_marks m JOIN sandboxes s ON s.id = m.sandbox_id
+		WHERE m.mark = $1 AND s.state <> 'killed' ORDER BY m.created_at DESC`, mark)
+}
+
 // Unowned returns some of the sandboxes that wait for an owner.
 func (s *Store) Unowned(ctx context.Context, limit int) ([]Placement, error) {
 	return s.placements(ctx, `sandboxes s WHERE node = '' LIMIT $1`, limit)

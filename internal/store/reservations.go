@@ -41,3 +41,9 @@ func (s *Store) SandboxesHeld(ctx context.Context, team string) (held api.Resour
 		FROM sandboxes WHERE team = $1 AND phase <> ''`, team).Scan(&held.Sandboxes, &held.CPUs, &held.MemoryBytes, &held.DiskBytes)
 	return held, err
 }
+
+// Claim reserves an id for no team, unless it is reserved already.
+func (s *Store) Claim(ctx context.Context, id string, term time.Duration) (bool, error) {
+	return changes(ctx, s.db, `INSERT INTO reservations (id, team, expires_at, details) VALUES ($1, '', `+s.now+` + $2, '{}')
+		ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at WHERE reservations.expires_at <= `+s.now, id, term.Milliseconds())
+}

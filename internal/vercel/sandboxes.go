@@ -164,7 +164,11 @@ func list(c *call) (any, error) {
 	if given := c.R.URL.Query()["tags"]; len(given) > 1 || len(given) == 1 && !byTag {
 		return nil, adapter.Refuse("a filter by other than one tag, as NAME:VALUE")
 	}
-	found := slices.DeleteFunc(c.Control.LentTo(c, vendor), func(box e2b.Lent) bool {
+	all, err := c.Control.LentTo(c, vendor)
+	if err != nil {
+		return nil, err
+	}
+	found := slices.DeleteFunc(all, func(box e2b.Lent) bool {
 		got, has := box.Labels[name]
 		return !strings.HasPrefix(adapter.Name(box), c.Query("namePrefix")) || byTag && (!has || got != value)
 	})

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/cluster"
 	"github.com/paddock-sandbox/paddock/internal/e2b/envd"
 	"github.com/paddock-sandbox/paddock/internal/edge"
@@ -36,7 +37,7 @@ func (n *Node) Gate(public, native http.Handler) http.Handler {
 		case cluster.PurposeInside:
 			next = public
 		case cluster.PurposeOperatorCreate:
-			next = operator
+			w, next = reportingWriter{w, n}, operator
 			fallthrough
 		case cluster.PurposeCreate:
 			defer n.creating.Add(-1)
@@ -58,6 +59,9 @@ func asItCame(r *http.Request) *http.Request {
 	r = r.WithContext(r.Context())
 	if r.RemoteAddr = r.Header.Get(cluster.HeaderRemote); r.Header.Get(cluster.HeaderScheme) != "https" {
 		r.TLS = nil
+	}
+	if key := r.Header.Get(cluster.HeaderOperator); key != "" {
+		r = r.WithContext(audit.WithCaller(r.Context(), api.AuditEvent{Key: key, Remote: r.RemoteAddr}))
 	}
 	for name := range r.Header {
 		if strings.HasPrefix(name, cluster.HeaderPrefix) && name != envd.ResumeHeader {
@@ -88,6 +92,19 @@ func (n *Node) inStep(next http.Handler) http.Handler {
 			}
 		})
 	})
+}
+
+// reportingWriter is for a reply that has begun before it names the sandbox that was made.
+type reportingWriter struct {
+	http.ResponseWriter
+	node *Node
+}
+
+func (w reportingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w reportingWriter) Write(data []byte) (int, error) {
+	_ = w.node.flush(w.node.alive) // or else it is reported later
+	return w.ResponseWriter.Write(data)
 }
 
 // Operator is the native API of a node, on its own socket too.

@@ -34,6 +34,8 @@ import (
 
 const (
 	sharedCA = "gateway-ca"
+	// secretPrefix begins the names of the operator's own secrets.
+	secretPrefix = "secret/"
 	// maxTemplates bounds what a node says of itself each second.
 	maxTemplates = 256
 )
@@ -123,6 +125,10 @@ func (n *Node) Attach(sandboxes *sandbox.Manager, teams *team.Registry) schedule
 	n.FollowTeams(teams)
 	n.Follow(cluster.SharedJoin, func(context.Context, string, []byte) error { n.newcomer.Store(true); return nil })
 	n.Follow(sharedPrefix, n.followImage)
+	n.Follow(secretPrefix, sandboxes.Secrets.Follow)
+	sandboxes.Secrets.Join(func(ctx context.Context, name string, edit func([]byte) ([]byte, error)) error {
+		return n.Change(ctx, secretPrefix+name, edit)
+	})
 	return struct {
 		*sandbox.Manager
 		schedule.Node

@@ -172,6 +172,39 @@ func (n *Node) compareAll(ctx context.Context) error {
 // List returns a page of a team's sandboxes, on all nodes.
 func (n *Node) List(ctx context.Context, listing store.Listing) ([]sandbox.Tenant, error) {
 	rows, err := cluster.Get(ctx, n.Member, func(ctx context.Context) ([]store.Placement, error) { return n.Store.List(ctx, listing) })
+	return n.tenantsOf(rows, err)
+}
+
+// Marked returns the sandboxes, on all nodes, that have a mark and are not lost.
+func (n *Node) Marked(ctx context.Context, mark string) ([]sandbox.Tenant, error) {
+	rows, err := cluster.Get(ctx, n.Member, func(ctx context.Context) ([]store.Placement, error) { return n.Store.Marked(ctx, mark) })
+	return n.tenantsOf(slices.DeleteFunc(rows, func(row store.Placement) bool { return row.State == api.Lost }), err)
+}
+
+// Tenant describes a sandbox on any node, as that last did.
+func (n *Node) Tenant(ctx context.Context, id string) (t sandbox.Tenant, found bool, _ error) {
+	if !cluster.IsID(id) {
+		return t, false, nil
+	}
+	row, err := n.Placement(ctx, id)
+	if row == nil || row.State == store.Killed {
+		return t, false, err
+	}
+	err = n.Secret.Unpack(id, row.Details, &t)
+	return t, true, err
+}
+
+// ClaimName lets go of a name only once its sandbox has a row.
+func (n *Node) ClaimName(ctx context.Context, mark, name string) (release func(), _ error) {
+	unclaim, err := n.Member.ClaimName(ctx, mark, name)
+	return func() {
+		if n.flush(ctx) == nil {
+			unclaim()
+		}
+	}, err
+}
+
+func (n *Node) tenantsOf(rows []store.Placement, err error) ([]sandbox.Tenant, error) {
 	tenants := make([]sandbox.Tenant, len(rows))
 	for i, row := range rows {
 		err = errors.Join(err, n.Secret.Unpack(row.ID, row.Details, &tenants[i]))

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"log"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/cluster"
 	"github.com/paddock-sandbox/paddock/internal/e2b/envd"
 	"github.com/paddock-sandbox/paddock/internal/edge"
@@ -83,6 +85,13 @@ func (t *trip) hold(r *http.Request, limit int64) (err error) {
 	return nil
 }
 
+// peek holds the body, and reads from it what says where the call is to go.
+func (t *trip) peek(r *http.Request, limit int64, into any) error {
+	err := t.hold(r, limit)
+	_ = json.Unmarshal(t.body, into) // the node says what is wrong with it
+	return err
+}
+
 func (t *trip) rewrite(pr *httputil.ProxyRequest) {
 	header := pr.Out.Header
 	for name := range header {
@@ -94,6 +103,10 @@ func (t *trip) rewrite(pr *httputil.ProxyRequest) {
 	header.Set(cluster.HeaderPurpose, t.purpose)
 	header.Set(cluster.HeaderSandbox, t.sandbox)
 	header.Set(cluster.HeaderRemote, pr.In.RemoteAddr)
+	if who := audit.Caller(pr.In.Context()); who.Key != "" {
+		header.Set(cluster.HeaderOperator, who.Key)
+		header.Set(cluster.HeaderRemote, who.Remote)
+	}
 	if pr.In.TLS != nil {
 		header.Set(cluster.HeaderScheme, "https")
 	}

@@ -27,10 +27,10 @@ type Process struct {
 // clusterWide are the native routes whose subjects all nodes share, so that any can serve them.
 var clusterWide = []string{
 	"/v1/teams", "/v1/teams/", "/v1/keys", "/v1/keys/", "/v1/images", "/v1/images/", "/v1/builds", "/v1/builds/",
-	"GET /v1/schedules", "/v1/usage", "/v1/cost", "/v1/openapi.json",
+	"GET /v1/schedules", "/v1/usage", "/v1/cost", "/v1/openapi.json", "/v1/secrets", "/v1/secrets/", "/v1/tiers", "/v1/tiers/",
 }
 
-// Operator returns the native API of a replica's own socket: the whole cluster, as the command line sees it.
+// Operator returns the native API of a replica's socket and of operators' links: the whole cluster, as the command line sees it.
 func (r *Replica) Operator(self Process) http.Handler {
 	mux := http.NewServeMux()
 	for pattern, answer := range map[string]func(*http.Request) (any, error){
@@ -41,6 +41,8 @@ func (r *Replica) Operator(self Process) http.Handler {
 		"GET /v1/sandboxes":    r.listAll,
 		"GET /v1/audit":        r.readAudit,
 		"/":                    refuse,
+
+		"POST /v1/sandboxes/{ref}/snapshots": refuse,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, request *http.Request) {
 			if value, err := answer(request); err != nil {
@@ -52,13 +54,13 @@ func (r *Replica) Operator(self Process) http.Handler {
 	}
 	for _, pattern := range clusterWide {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, request *http.Request) {
-			request.RemoteAddr = audit.Local
 			(&trip{Replica: r, purpose: cluster.PurposeOperator, choose: homeOf(audit.Local)}).forward(w, request, failNative(w))
 		})
 	}
 	mux.HandleFunc("POST /v1/sandboxes", r.createAnywhere)
 	for _, rest := range []string{"", "/"} {
-		mux.HandleFunc("/v1/sandboxes/{ref}"+rest, func(w http.ResponseWriter, request *http.Request) { r.toOwner(w, request, request.PathValue("ref")) })
+		mux.HandleFunc("/v1/bases"+rest, r.serveBase)
+		mux.HandleFunc("/v1/sandboxes/{ref}"+rest, r.serveOwn)
 		mux.HandleFunc("/v1/schedules/{ref}"+rest, r.serveSchedule)
 	}
 	return mux
@@ -71,6 +73,14 @@ func failNative(w http.ResponseWriter) func(error) {
 func refuse(request *http.Request) (any, error) {
 	return nil, api.Errorf(api.Unsupported, "a cluster's replica does not serve %s %s, which is about one host", request.Method, request.URL.EscapedPath()).
 		WithHint("Run the command on a node. docs/kubernetes.md lists what a cluster does.")
+}
+
+func (r *Replica) serveOwn(w http.ResponseWriter, request *http.Request) {
+	if id, err := r.resolve(request.Context(), "", "", request.PathValue("ref")); err != nil {
+		failNative(w)(err)
+	} else {
+		r.toOwner(w, request, id)
+	}
 }
 
 func (r *Replica) toOwner(w http.ResponseWriter, request *http.Request, id string) {

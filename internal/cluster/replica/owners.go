@@ -3,6 +3,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -63,6 +64,18 @@ func notFound(id string) error { return api.Errorf(api.NotFound, "sandbox %.100q
 func lostWith(id string, node *api.Member) error {
 	return api.Errorf(api.NotFound, "sandbox %s was not found: %w with node %s", id, errLost, node.Name).
 		WithHint("It comes back only if that node does.")
+}
+
+// resolve returns the id of the sandbox that has ref as its name, or else ref. In an outage only ids work.
+func (r *Replica) resolve(ctx context.Context, team, vendor, ref string) (string, error) {
+	if r.owners.of(ref) != "" {
+		return ref, nil
+	}
+	id, err := r.Named(ctx, e2b.NameMark(team, vendor, ref))
+	if errors.Is(err, cluster.ErrOutage) && cluster.IsID(ref) {
+		return ref, nil
+	}
+	return cmp.Or(id, ref), err
 }
 
 // ownerOf returns the node to try. It is nil if there is none for now.

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"regexp"
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/api"
@@ -20,8 +21,11 @@ import (
 const maxCreateBytes = 4 << 20
 
 // Mount puts on a replica's port all that a cluster serves of what `paddock serve` does, and returns its handler.
-func (r *Replica) Mount(front *edge.Server) http.Handler {
+func (r *Replica) Mount(front *edge.Server, native http.Handler) http.Handler {
 	front.Relay = http.HandlerFunc(r.serveInside)
+	r.operators.Mount(front, native)
+	r.mountVendors(front)
+	front.Handle("/mcp", http.HandlerFunc(r.serveMCP))
 	for _, pattern := range e2b.Routes() {
 		switch method, path, _ := strings.Cut(pattern, " "); {
 		case strings.HasPrefix(path, "/uploads/"):
@@ -45,7 +49,8 @@ func (r *Replica) Mount(front *edge.Server) http.Handler {
 	}))
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		// A key that was made or revoked through another replica counts at once.
-		if request.Header.Get("X-Api-Key") != "" || strings.HasPrefix(strings.ToLower(request.Header.Get("Authorization")), "bearer e2b_") {
+		bearer := strings.TrimPrefix(strings.ToLower(request.Header.Get("Authorization")), "bearer ")
+		if request.Header.Get("X-Api-Key") != "" || strings.HasPrefix(bearer, "e2b_") || strings.HasPrefix(bearer, api.OperatorKeyPrefix) {
 			_ = r.CatchUp(request.Context())
 		}
 		front.ServeHTTP(w, request)
@@ -83,16 +88,20 @@ func templateKeys(team, ref string) []string {
 	return []string{cluster.TemplateKey(team, strings.ToLower(name)), cluster.TemplateKey("", strings.TrimSuffix(ref, ":default"))}
 }
 
+// place makes the trip that of a team's new sandbox.
+func (t *trip) place(team, template string) {
+	keys := templateKeys(team, template)
+	t.purpose, t.choose = cluster.PurposeCreate, func(v *cluster.View) *api.Member { return v.Place(keys...) }
+}
+
 func (r *Replica) serveCreate(w http.ResponseWriter, request *http.Request) {
-	t := &trip{Replica: r, purpose: cluster.PurposeCreate}
-	if err := t.hold(request, maxCreateBytes); err != nil {
+	var asked struct{ TemplateID string }
+	t := &trip{Replica: r}
+	if err := t.peek(request, maxCreateBytes, &asked); err != nil {
 		edge.Fail(w, err)
 		return
 	}
-	var asked struct{ TemplateID string }
-	_ = json.Unmarshal(t.body, &asked) // the node says what is wrong with it
-	keys := templateKeys(teamOf(request), cmp.Or(asked.TemplateID, api.BaseImage))
-	t.choose = func(v *cluster.View) *api.Member { return v.Place(keys...) }
+	t.place(teamOf(request), cmp.Or(asked.TemplateID, api.BaseImage))
 	if key := request.Header.Get("Idempotency-Key"); key != "" {
 		t.choose = homeOf(key) // only a node can tell that it has seen the key
 	}
@@ -104,10 +113,13 @@ func (r *Replica) serveSandbox(w http.ResponseWriter, request *http.Request) {
 	t.forward(w, request, r.orKillLost(w, request, t.sandbox, failAPI(w)))
 }
 
+// removal matches the routes at which DELETE removes a sandbox.
+var removal = regexp.MustCompile(`/sandbox(es)?/\{\w+\}$`)
+
 // orKillLost lets the removal of a lost sandbox succeed.
 func (r *Replica) orKillLost(w http.ResponseWriter, request *http.Request, id string, fail func(error)) func(error) {
 	return func(err error) {
-		if errors.Is(err, errLost) && request.Method == http.MethodDelete && strings.HasSuffix(request.URL.Path, "/sandboxes/"+id) {
+		if errors.Is(err, errLost) && request.Method == http.MethodDelete && removal.MatchString(request.Pattern) {
 			var killed bool
 			killed, err = cluster.Get(request.Context(), r.Member, func(ctx context.Context) (bool, error) { return r.Store.KillLost(ctx, id) })
 			if killed && err == nil {

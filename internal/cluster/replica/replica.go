@@ -17,6 +17,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/cluster"
+	"github.com/paddock-sandbox/paddock/internal/operator"
 	"github.com/paddock-sandbox/paddock/internal/team"
 )
 
@@ -31,9 +32,10 @@ type Replica struct {
 	*cluster.Member
 	Teams *team.Registry
 
-	view     atomic.Pointer[cluster.View]
-	owners   owners
-	searches chan struct{} // has a place for each search that may run
+	operators *operator.Keys
+	view      atomic.Pointer[cluster.View]
+	owners    owners
+	searches  chan struct{} // has a place for each search that may run
 
 	mu    sync.Mutex
 	links map[string]*link // by node id
@@ -55,6 +57,7 @@ func Start(ctx context.Context, member *cluster.Member) (_ *Replica, left <-chan
 		return nil, nil, err
 	}
 	member.FollowTeams(r.Teams)
+	r.operators = operator.Shared(member)
 	if err := r.refresh(ctx); err != nil {
 		return nil, nil, err
 	}

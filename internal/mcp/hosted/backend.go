@@ -15,7 +15,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/guest/stream"
 	"github.com/paddock-sandbox/paddock/internal/mcp"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
-	"github.com/paddock-sandbox/paddock/internal/team"
 )
 
 const (
@@ -59,13 +58,15 @@ func (b *backend) Reach(ctx context.Context, name string) (string, error) {
 }
 
 func (b *backend) List(ctx context.Context) (found []api.Sandbox, _ error) {
-	ours := team.From(ctx).Name
-	for _, t := range b.manager.Tenants(func(owner string) bool { return owner == ours }) {
-		if b.admits(t) {
-			found = append(found, t.Sandbox)
-		}
+	own, err := b.control.Labelled(ctx, scopeLabel, b.terms.Labels[scopeLabel])
+	for _, t := range own {
+		found = append(found, t.Sandbox)
 	}
-	return found, nil
+	if err != nil || b.given == "" {
+		return found, err
+	}
+	given, err := b.control.Describe(ctx, b.given)
+	return append(found, given), err
 }
 
 func (b *backend) Create(ctx context.Context) (string, error) {
@@ -98,9 +99,11 @@ func (b *backend) Snapshot(ctx context.Context, id string) (string, error) {
 }
 
 func (b *backend) Rollback(ctx context.Context, id, snapshot string) error {
-	stored, found := b.control.SnapshotOf(ctx, id, snapshot)
+	stored, found, err := b.control.SnapshotOf(ctx, id, snapshot)
 	if !found || !strings.HasPrefix(snapshot, snapshotPrefix) {
 		return mcp.NoSnapshot(id, snapshot)
+	} else if err != nil {
+		return err
 	}
 	// A rollback starts the sandbox, so it must first be one that a call may wake.
 	_, release, err := b.manager.RunningAgent(ctx, id)

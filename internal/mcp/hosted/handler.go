@@ -81,7 +81,7 @@ func (b *backend) readURL(ctx context.Context, rawQuery string) (options mcp.Opt
 	b.terms.Labels = map[string]string{scopeLabel: fmt.Sprintf("%.12x", sha256.Sum256(choice))}
 	options = mcp.Options{About: aboutOwn, Image: b.terms.Template}
 	if b.given != "" {
-		given, _, err := b.control.Find(ctx, b.given)
+		given, err := b.control.Describe(ctx, b.given)
 		options.About, options.Image, options.Given = aboutGiven, given.Image, true
 		return options, err
 	}
