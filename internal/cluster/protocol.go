@@ -7,6 +7,8 @@ const (
 	HeaderPrefix = "Paddock-Cluster-"
 	// HeaderSandbox names the sandbox that the node must own. In the answer to a question, it names the one found.
 	HeaderSandbox = HeaderPrefix + "Sandbox"
+	// HeaderVolumes names a team whose volumes the node must have.
+	HeaderVolumes = HeaderPrefix + "Volumes"
 	// HeaderPurpose is one of the purposes below, or absent.
 	HeaderPurpose = HeaderPrefix + "Purpose"
 	// HeaderRemote and HeaderScheme say how the caller reached the replica.
@@ -25,7 +27,7 @@ const (
 	// PurposeOperatorCreate is PurposeCreate for the native API.
 	PurposeOperatorCreate = "operator-create"
 	PurposeInside         = "inside" // commands, files and ports, which need nothing of the database
-	PurposeOwns           = "owns"   // only asks whether the node would serve the sandbox
+	PurposeOwns           = "owns"   // only asks whether the node would serve the sandbox, or the volumes
 	PurposeSigner         = "signer" // only asks which sandbox has signed the URL
 )
 

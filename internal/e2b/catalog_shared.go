@@ -28,6 +28,19 @@ func (c *catalog) join(ctx context.Context, cluster Cluster, vault *secret.Store
 	cluster.Follow(sharedHoldingsPrefix, func(_ context.Context, team string, value []byte) error { return c.follow(team, value, vault) })
 }
 
+// FollowVolumes has a member that keeps no catalog told the ids of a team's volumes, whenever they may have changed.
+func FollowVolumes(follow func(prefix string, follower func(context.Context, string, []byte) error), tell func(team string, ids []string)) {
+	follow(sharedHoldingsPrefix, func(_ context.Context, team string, value []byte) error {
+		_, h, err := readShared(value)
+		var ids []string
+		for _, v := range h.Volumes {
+			ids = append(ids, v.ID)
+		}
+		tell(team, ids)
+		return err
+	})
+}
+
 func readShared(value []byte) (shared sharedHoldings, h *holdings, err error) {
 	h = &holdings{Version: catalogVersion}
 	if value != nil {

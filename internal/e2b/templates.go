@@ -261,6 +261,9 @@ func (s *Server) makeSnapshot(ctx context.Context, o owned, asked string, filesO
 	if err := checkNames(cmp.Or(name, o.ID), v.Tags); err != nil {
 		return info, err
 	}
+	if s.Cluster != nil && len(o.Volumes) > 0 { // other nodes would start it without them
+		return info, notImplemented("a snapshot of a sandbox with volumes, on a cluster").WithHint("Fork it, or take the snapshot of a sandbox without volumes.")
+	}
 	release, err := s.reserve(ctx, api.Resources{Snapshots: 1})
 	if err != nil {
 		return info, err

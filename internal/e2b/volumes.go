@@ -20,6 +20,17 @@ type volume struct {
 // stored is the volume's name among the daemon's.
 func (v *volume) stored() string { return storedPrefix + v.ID }
 
+// VolumePrefix begins the daemon's names for the teams' volumes.
+const VolumePrefix = storedPrefix
+
+// VolumesOf returns the daemon's names for a team's volumes.
+func (s *Server) VolumesOf(team string) (names []string) {
+	for _, v := range s.catalog.of(team).Volumes {
+		names = append(names, v.stored())
+	}
+	return names
+}
+
 type volumeMount struct {
 	Name string `json:"name"`
 	Path string `json:"path"`
@@ -47,9 +58,6 @@ func (s *Server) createVolume(w http.ResponseWriter, r *http.Request) error {
 	}
 	if err := readJSON(w, r, &request); err != nil {
 		return err
-	}
-	if s.Cluster != nil {
-		return notImplemented("volumes on a cluster").WithHint("A volume is a folder on one host. Keep shared files in object storage.")
 	}
 	if !namePattern.MatchString(request.Name) {
 		return api.Errorf(api.Invalid, "a volume's name has up to 128 letters, digits, dashes and underscores")

@@ -277,3 +277,19 @@ func (m *member) cutOff(down bool) {
 	m.in.set(down)
 	m.database.set(down)
 }
+
+func (o operator) node(name string) (found api.Member) {
+	var members []api.Member
+	o.json(&members, "cluster", "ls")
+	for _, m := range members {
+		if m.Name == name {
+			found = m
+		}
+	}
+	return found
+}
+
+func (o operator) awaitReady(t *testing.T, node string) {
+	t.Helper()
+	WaitFor(t, node+" to be ready", func() bool { return o.node(node).State == api.MemberReady })
+}

@@ -129,19 +129,3 @@ func TestKubernetes(t *testing.T) {
 	sdk.do("kill", "box")
 	sdk.want("resting", "listed")
 }
-
-func (o operator) node(name string) (found api.Member) {
-	var members []api.Member
-	o.json(&members, "cluster", "ls")
-	for _, m := range members {
-		if m.Name == name {
-			found = m
-		}
-	}
-	return found
-}
-
-func (o operator) awaitReady(t *testing.T, node string) {
-	t.Helper()
-	WaitFor(t, node+" to be ready", func() bool { return o.node(node).State == api.MemberReady })
-}

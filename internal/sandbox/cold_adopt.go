@@ -157,7 +157,8 @@ func (m *Manager) AdoptRow(ctx context.Context, row store.Sandbox) (api.Sandbox,
 	if rec.Archive == nil || row.State != api.Archived {
 		return api.Sandbox{}, api.Errorf(api.Conflict, "sandbox %s is not archived", row.ID)
 	}
-	if len(rec.Shares)+len(rec.Volumes) > 0 && rec.Archive.Host != self.ID {
+	// A team's volumes are the cluster's, and the caller has brought them.
+	if (len(rec.Shares) > 0 || len(rec.Volumes) > 0 && rec.Tenancy.Team == "") && rec.Archive.Host != self.ID {
 		return api.Sandbox{}, api.Errorf(api.Conflict, "sandbox %s uses shares or volumes of another host", row.ID)
 	}
 	if err := m.rehome(ctx, &rec, nil); err != nil {

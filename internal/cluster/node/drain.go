@@ -23,32 +23,45 @@ const (
 	lastRounds = 3
 )
 
+// parcel is a sandbox that is to leave. Its door is shut.
+type parcel struct {
+	id      string
+	running bool
+	reopen  func()
+}
+
 // move hands a sandbox to the cluster, with its memory. After a failure it is still this node's.
 func (n *Node) move(ctx context.Context, id string) error {
-	t, here := n.sandboxes.Lasting(id)
-	switch {
-	case !here:
-		return nil
-	case !isMovable(t):
+	// A sandbox that is archived, and whose volumes have gone, is only left over from their move.
+	if t, _ := n.sandboxes.Lasting(id); !isMovable(t) && (!hasTeamVolumes(t) || t.State != api.Archived || n.holdsVolumes(t.Team)) {
 		return api.Errorf(api.Unsupported, "it uses shares or volumes of this node")
-	case t.ImageDigest != "" && t.State != api.Archived:
+	}
+	p, err := n.pack(ctx, id)
+	return errors.Join(err, n.handOver(ctx, p, err))
+}
+
+// pack archives a sandbox. The parcel goes to handOver, even after a failure.
+func (n *Node) pack(ctx context.Context, id string) (*parcel, error) {
+	t, here := n.sandboxes.Lasting(id)
+	if !here {
+		return nil, nil
+	}
+	if t.ImageDigest != "" && t.State != api.Archived {
 		// This may be slow, and shows that the bucket answers, before any caller is held up.
 		if _, err := n.sandboxes.PublishImage(ctx, t.ImageDigest); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	reopen, err := n.doors.shut(ctx, id)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer n.arrived.Store(true) // if it stays, so do its schedules
-	defer reopen()
 	n.doors.clear(ctx, id)
 	n.schedules.Release(id)
 	if t, here = n.sandboxes.Lasting(id); !here {
-		return nil
+		reopen()
+		return nil, nil
 	}
-	running := t.State == api.Running || t.State == api.Starting
 	if err = n.flush(ctx); err == nil && t.State != api.Archived { // an archived sandbox must have its row
 		_, err = n.sandboxes.Archive(ctx, id)
 	}
@@ -56,28 +69,50 @@ func (n *Node) move(ctx context.Context, id string) error {
 		// The next node's meter goes on from this one's last word.
 		err = errors.Join(n.flush(ctx), n.Ask(ctx, n.sandboxes.Meter.StoreClosed))
 	}
-	if err == nil {
-		err = n.offer(ctx, id, true, running)
+	return &parcel{id, t.State == api.Running || t.State == api.Starting, reopen}, err
+}
+
+// handOver gives a parcel up, or after an earlier failure has it go on here. It returns only its own failures.
+func (n *Node) handOver(ctx context.Context, p *parcel, earlier error) (err error) {
+	if p == nil {
+		return nil
 	}
-	if err == nil {
-		slog.Info("handed a sandbox over", "id", id)
-		return n.sandboxes.Forget(unfenced(ctx), id)
+	defer n.arrived.Store(true) // if it stays, so do its schedules
+	defer p.reopen()
+	if earlier == nil {
+		if err = n.offer(ctx, p.id, true, p.running); err == nil {
+			slog.Info("handed a sandbox over", "id", p.id)
+			return n.sandboxes.Forget(unfenced(ctx), p.id)
+		}
 	}
-	if running && !n.stopping.Load() {
-		err = errors.Join(err, n.wake(ctx, id))
+	if p.running && !n.stopping.Load() {
+		err = errors.Join(err, n.wake(ctx, p.id))
 	}
 	return err
 }
 
-func (n *Node) eachSandbox(do func(id string) error) error {
-	ids := n.sandboxes.IDs()
-	failures := make([]error, len(ids))
+// moveAll does nothing more once wanted reports false.
+func (n *Node) moveAll(ctx context.Context, wanted func() bool) error {
+	while := func(move func(context.Context, string) error) func(string) error {
+		return func(name string) error {
+			if !wanted() {
+				return nil
+			}
+			return move(ctx, name)
+		}
+	}
+	err := each(n.homes.On(n.ID), "the volumes of team", while(n.moveVolumes))
+	return errors.Join(err, each(n.sandboxes.IDs(), "sandbox", while(n.move)))
+}
+
+func each(names []string, kind string, do func(name string) error) error {
+	failures := make([]error, len(names))
 	var group errgroup.Group
 	group.SetLimit(movesAtOnce)
-	for i, id := range ids {
+	for i, name := range names {
 		group.Go(func() error {
-			if err := do(id); err != nil {
-				failures[i] = fmt.Errorf("sandbox %s: %w", id, err)
+			if err := do(name); err != nil {
+				failures[i] = fmt.Errorf("%s %s: %w", kind, name, err)
 			}
 			return nil
 		})
@@ -88,7 +123,7 @@ func (n *Node) eachSandbox(do func(id string) error) error {
 // drainIfCordoned leaves sandboxes running for as long as they have nowhere to go.
 func (n *Node) drainIfCordoned(ctx context.Context) error {
 	wanted := func() bool { return n.cordoned.Load() && !n.stopping.Load() }
-	if !wanted() || len(n.sandboxes.IDs()) == 0 {
+	if !wanted() || n.isEmpty() {
 		return nil
 	}
 	others, err := n.others(ctx)
@@ -96,12 +131,7 @@ func (n *Node) drainIfCordoned(ctx context.Context) error {
 		return errors.New("no other node is ready, so the sandboxes stay")
 	}
 	if err == nil {
-		err = n.eachSandbox(func(id string) error {
-			if !wanted() {
-				return nil
-			}
-			return n.move(ctx, id)
-		})
+		err = n.moveAll(ctx, wanted)
 	}
 	if err != nil {
 		cluster.Sleep(ctx, retryDrain)
@@ -118,14 +148,14 @@ func (n *Node) Drain() {
 	err := n.renew(ctx)
 	for round := 0; round < lastRounds && err == nil; round++ {
 		n.awaitCreates()
-		err = n.eachSandbox(func(id string) error { return n.move(ctx, id) })
+		err = n.moveAll(ctx, func() bool { return true })
 	}
 	if err == nil {
 		return
 	}
 	n.awaitCreates()
 	slog.Warn("pausing the sandboxes that could not be moved", "error", err)
-	err = n.eachSandbox(func(id string) (err error) {
+	err = each(n.sandboxes.IDs(), "sandbox", func(id string) (err error) {
 		if t, _ := n.sandboxes.Lasting(id); t.State == api.Running || t.State == api.Frozen {
 			_, _ = n.doors.shut(ctx, id) // for good, or a call would wake it
 			n.doors.clear(ctx, id)

@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/e2b/envd"
 	"github.com/paddock-sandbox/paddock/internal/edge"
 	"github.com/paddock-sandbox/paddock/internal/observed"
+	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
 // Gate returns the handler of the node's port, where replicas bring what callers have sent them.
@@ -25,6 +26,7 @@ func (n *Node) Gate(public, native http.Handler) http.Handler {
 			return
 		}
 		id, purpose, next := r.Header.Get(cluster.HeaderSandbox), r.Header.Get(cluster.HeaderPurpose), n.inStep(public)
+		volumesOf := r.Header.Get(cluster.HeaderVolumes)
 		r = asItCame(r)
 		switch purpose {
 		case cluster.PurposeSigner:
@@ -46,11 +48,14 @@ func (n *Node) Gate(public, native http.Handler) http.Handler {
 				return
 			}
 		}
-		if id == "" {
+		switch {
+		case id != "":
+			serveAdmitted(w, r, n.admit, id, next)
+		case volumesOf != "":
+			serveAdmitted(w, r, n.admitToVolumes, volumesOf, next)
+		default:
 			next.ServeHTTP(w, r)
-			return
 		}
-		n.serveOwned(w, r, id, next)
 	})
 }
 
@@ -118,11 +123,11 @@ func (n *Node) Operator(native http.Handler) http.Handler {
 	})
 }
 
-func (n *Node) serveOwned(w http.ResponseWriter, r *http.Request, id string, next http.Handler) {
+func serveAdmitted(w http.ResponseWriter, r *http.Request, admit func(context.Context, string, *call) (func(), error), id string, next http.Handler) {
 	ctx, cut := context.WithCancelCause(r.Context())
 	defer cut(nil)
 	c := &call{cut: cut}
-	leave, err := n.admit(ctx, id, c)
+	leave, err := admit(ctx, id, c)
 	if leave == nil {
 		sendElsewhere(w, err)
 		return
@@ -144,7 +149,7 @@ func (n *Node) admit(ctx context.Context, id string, c *call) (leave func(), err
 		if here && (asked || t.State != api.Archived) {
 			return leave, nil
 		}
-		if leave(); asked || here && isMovable(t) && n.passOn(ctx, id) {
+		if leave(); asked || here && n.passOn(ctx, t) {
 			return nil, nil
 		}
 		if here, err = n.settle(ctx, id, true); !here {
@@ -153,14 +158,18 @@ func (n *Node) admit(ctx context.Context, id string, c *call) (leave func(), err
 	}
 }
 
-// passOn gives up an archived sandbox that another node has more room to wake.
-func (n *Node) passOn(ctx context.Context, id string) bool {
-	if cluster.HasRoom(n.load()) {
+// passOn gives up an archived sandbox that another node has more room to wake, or whose volumes have gone.
+func (n *Node) passOn(ctx context.Context, t sandbox.Tenant) bool {
+	if hasTeamVolumes(t) {
+		held, err := n.takeVolumes(ctx, t.Team)
+		return !held && err == nil && n.move(n.alive, t.ID) == nil
+	}
+	if !isMovable(t) || cluster.HasRoom(n.load()) {
 		return false
 	}
 	others, err := n.others(ctx)
 	if better := others.Place(); err != nil || better == nil || !cluster.HasRoom(better.Load) {
 		return false
 	}
-	return n.move(n.alive, id) == nil
+	return n.move(n.alive, t.ID) == nil
 }

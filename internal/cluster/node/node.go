@@ -56,11 +56,14 @@ type Node struct {
 	// started is closed once the fields above are set.
 	started chan struct{}
 
-	doors     doors
-	reports   reports
-	images    images
-	peers     atomic.Pointer[peers]
-	reserving sync.Mutex
+	doors   doors
+	reports reports
+	images  images
+	homes   *cluster.Homes
+	// heldVolumes has the teams for which takeVolumes has succeeded.
+	heldVolumes sync.Map
+	peers       atomic.Pointer[peers]
+	reserving   sync.Mutex
 	// behind is set while the cluster's rows may differ from this node's in any way.
 	behind atomic.Bool
 	// arrived is set when sandboxes have come, whose schedules are to be taken up.
@@ -123,6 +126,7 @@ func (n *Node) Connect(ctx context.Context, listening net.Addr) error {
 func (n *Node) Attach(sandboxes *sandbox.Manager, teams *team.Registry) schedule.Sandboxes {
 	n.sandboxes = sandboxes
 	n.FollowTeams(teams)
+	n.homes = n.FollowHomes()
 	n.Follow(cluster.SharedJoin, func(context.Context, string, []byte) error { n.newcomer.Store(true); return nil })
 	n.Follow(sharedPrefix, n.followImage)
 	n.Follow(secretPrefix, sandboxes.Secrets.Follow)
@@ -138,8 +142,11 @@ func (n *Node) Attach(sandboxes *sandbox.Manager, teams *team.Registry) schedule
 // Start joins the cluster.
 func (n *Node) Start(ctx context.Context, schedules *schedule.Scheduler, control *e2b.Server) error {
 	n.schedules, n.control = schedules, control
-	close(n.started)
-	if err := n.CatchUp(ctx); err != nil {
+	err := n.CatchUp(ctx)
+	if err == nil {
+		n.sweepVolumes()
+	}
+	if close(n.started); err != nil {
 		return err
 	}
 	cordon, err := findCordon(n.Name)
@@ -195,12 +202,16 @@ func (n *Node) Self() string { return n.ID }
 
 func (n *Node) isDraining() bool { return n.cordoned.Load() || n.stopping.Load() }
 
+func (n *Node) isEmpty() bool {
+	return n.creating.Load() == 0 && len(n.sandboxes.IDs())+len(n.homes.On(n.ID)) == 0
+}
+
 func (n *Node) renew(ctx context.Context) error {
 	n.renewing.Lock()
 	defer n.renewing.Unlock()
 	load, state := n.load(), api.MemberReady
 	if n.isDraining() {
-		if state = api.MemberDraining; load.Sandboxes == 0 && n.creating.Load() == 0 {
+		if state = api.MemberDraining; n.isEmpty() {
 			state = api.MemberDrained
 		}
 	}

@@ -3,6 +3,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -34,6 +35,7 @@ type save struct {
 	Running bool `json:"running,omitempty"`
 }
 
+// isMovable reports whether a sandbox can go to another node by itself.
 func isMovable(t sandbox.Tenant) bool { return len(t.Shares)+len(t.Volumes) == 0 }
 
 type unfencedKey struct{}
@@ -47,6 +49,11 @@ func unfenced(ctx context.Context) context.Context {
 func (n *Node) Hold(ctx context.Context, id string) error {
 	if ctx.Value(unfencedKey{}) != nil {
 		return nil
+	}
+	if t, _ := n.sandboxes.Lasting(id); hasTeamVolumes(t) && t.State == api.Archived {
+		if held, err := n.takeVolumes(ctx, t.Team); !held {
+			return cmp.Or[error](err, api.Errorf(api.Unavailable, "the volumes of sandbox %s have gone to another node", id).WithHint("Try again."))
+		}
 	}
 	n.noteRest(id, false)
 	defer n.Changed(id) // to be offered again, if it stays at rest
@@ -166,7 +173,18 @@ func (n *Node) settle(ctx context.Context, id string, take bool) (here bool, err
 	if row == nil || row.Save == nil || !mine && (row.Node != "" || !take || n.isDraining()) {
 		return false, nil
 	}
-	return n.take(ctx, id)
+	if err := n.Secret.Unpack(id, row.Details, &t); err != nil || !hasTeamVolumes(t) {
+		return n.take(ctx, id)
+	}
+	leave, err := n.admitToVolumes(ctx, t.Team, &call{cut: func(error) {}})
+	if leave == nil {
+		return false, err
+	}
+	defer leave()
+	if here, err = n.take(ctx, id); here {
+		err = errors.Join(err, n.Hold(n.alive, id)) // no other node could wake it, should this one be lost
+	}
+	return here, err
 }
 
 // take comes only once any older copy here is gone, which could otherwise pass the fence.
@@ -215,7 +233,13 @@ func (n *Node) takeUnowned(ctx context.Context) error {
 		if seen[row.ID] = n.unownedSince[row.ID]; seen[row.ID].IsZero() {
 			seen[row.ID] = time.Now()
 		}
-		if taken < takenPerRound && time.Since(seen[row.ID]) >= n.reluctance(row) {
+		var t sandbox.Tenant
+		_ = n.Secret.Unpack(row.ID, row.Details, &t) // taking it says what is wrong
+		switch {
+		case taken >= takenPerRound || time.Since(seen[row.ID]) < n.reluctance(t):
+		case hasTeamVolumes(t) && !n.holdsVolumes(t.Team):
+			n.fetchVolumesSoon(t.Team)
+		default:
 			here, failure := n.settle(ctx, row.ID, true)
 			if err = errors.Join(err, failure); here {
 				taken++
@@ -227,12 +251,11 @@ func (n *Node) takeUnowned(ctx context.Context) error {
 }
 
 // reluctance is how long this node leaves a sandbox to better ones.
-func (n *Node) reluctance(row store.Placement) time.Duration {
-	var t sandbox.Tenant
+func (n *Node) reluctance(t sandbox.Tenant) time.Duration {
 	switch {
 	case !cluster.HasRoom(n.load()):
 		return waitForRoom
-	case n.Secret.Unpack(row.ID, row.Details, &t) != nil || !n.sandboxes.Images.Has(t.ImageDigest):
+	case !n.sandboxes.Images.Has(t.ImageDigest):
 		return waitForImage
 	}
 	return 0

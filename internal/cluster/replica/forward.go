@@ -37,6 +37,8 @@ type trip struct {
 	// sandbox is the one whose owner is wanted. Without it, choose gives the node.
 	sandbox string
 	choose  func(*cluster.View) *api.Member
+	// volumesOf, if set, is the team whose volumes the call needs. They choose the node.
+	volumesOf string
 	// team, if set, must be the sandbox's for anything to be said about it.
 	team string
 	// body is the request's, once that is held.
@@ -102,6 +104,7 @@ func (t *trip) rewrite(pr *httputil.ProxyRequest) {
 	header.Del("Expect") // this hop has dealt with it
 	header.Set(cluster.HeaderPurpose, t.purpose)
 	header.Set(cluster.HeaderSandbox, t.sandbox)
+	header.Set(cluster.HeaderVolumes, t.volumesOf)
 	header.Set(cluster.HeaderRemote, pr.In.RemoteAddr)
 	if who := audit.Caller(pr.In.Context()); who.Key != "" {
 		header.Set(cluster.HeaderOperator, who.Key)
@@ -156,6 +159,9 @@ func (t *trip) node(ctx context.Context) (*api.Member, error) {
 	if t.sandbox != "" {
 		return t.ownerOf(ctx, t.sandbox, t.team)
 	}
+	if t.volumesOf != "" {
+		return t.homeOfVolumes(ctx, t.volumesOf)
+	}
 	return t.choose(t.view.Load()), nil
 }
 
@@ -171,8 +177,10 @@ func (t *trip) try(node *api.Member, request *http.Request) (_ *http.Response, w
 			request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(t.body)), nil }
 			request.Body, _ = request.GetBody()
 		}
-	} else if t.sandbox != "" { // a body that streams can be sent only once, so ask first
-		if _, why := t.askNode(request.Context(), node, ownsQuestion(t.sandbox)); why != nil {
+	} else if t.sandbox+t.volumesOf != "" { // a body that streams can be sent only once, so ask first
+		question := ownsQuestion(t.sandbox)
+		question.Header.Set(cluster.HeaderVolumes, t.volumesOf)
+		if _, why := t.askNode(request.Context(), node, question); why != nil {
 			return nil, why, nil
 		}
 	}

@@ -101,6 +101,9 @@ func (r *Replica) ownerOf(ctx context.Context, id, team string) (*api.Member, er
 	case row.Node == "":
 		var t sandbox.Tenant
 		_ = r.Secret.Unpack(id, row.Details, &t) // the node that takes it says what is wrong
+		if len(t.Volumes) > 0 {
+			return r.homeOfVolumes(ctx, t.Team)
+		}
 		return view.Place(templateKeys(t.Team, e2b.TemplateOf(t))...), nil
 	}
 	node := view.Node(row.Node)

@@ -31,7 +31,9 @@ func (r *Replica) Mount(front *edge.Server, native http.Handler) http.Handler {
 		case strings.HasPrefix(path, "/uploads/"):
 			front.HandleKeyless(pattern, r.atHome(func(request *http.Request) string { return request.PathValue("team") }))
 		case strings.HasPrefix(path, "/volumecontent/"):
-			// There are no volumes.
+			front.HandleKeyless(pattern, http.HandlerFunc(r.serveContent))
+		case strings.HasPrefix(path, "/volumes") && method != http.MethodGet:
+			front.Handle(pattern, http.HandlerFunc(r.serveVolumes))
 		case strings.Contains(path, "{sandbox}"):
 			front.Handle(pattern, http.HandlerFunc(r.serveSandbox))
 		case strings.HasSuffix(path, "/sandboxes") && method == http.MethodPost:
@@ -95,13 +97,19 @@ func (t *trip) place(team, template string) {
 }
 
 func (r *Replica) serveCreate(w http.ResponseWriter, request *http.Request) {
-	var asked struct{ TemplateID string }
+	var asked struct {
+		TemplateID   string
+		VolumeMounts []json.RawMessage
+	}
 	t := &trip{Replica: r}
 	if err := t.peek(request, maxCreateBytes, &asked); err != nil {
 		edge.Fail(w, err)
 		return
 	}
 	t.place(teamOf(request), cmp.Or(asked.TemplateID, api.BaseImage))
+	if len(asked.VolumeMounts) > 0 && len(r.volumes.of(teamOf(request))) > 0 {
+		t.purpose, t.volumesOf = "", teamOf(request) // a node that is being drained takes it, and moves it with the rest
+	}
 	if key := request.Header.Get("Idempotency-Key"); key != "" {
 		t.choose = homeOf(key) // only a node can tell that it has seen the key
 	}

@@ -33,6 +33,7 @@ type Replica struct {
 	Teams *team.Registry
 
 	operators *operator.Keys
+	volumes   *volumes
 	view      atomic.Pointer[cluster.View]
 	owners    owners
 	searches  chan struct{} // has a place for each search that may run
@@ -57,7 +58,7 @@ func Start(ctx context.Context, member *cluster.Member) (_ *Replica, left <-chan
 		return nil, nil, err
 	}
 	member.FollowTeams(r.Teams)
-	r.operators = operator.Shared(member)
+	r.operators, r.volumes = operator.Shared(member), followVolumes(member)
 	if err := r.refresh(ctx); err != nil {
 		return nil, nil, err
 	}

@@ -8,6 +8,7 @@ import { ALL_TRAFFIC, Sandbox, Secret, Template, Volume } from 'e2b'
 import { all, call, run, until } from '../control/lib.mjs'
 
 const boxes = {}
+const volumes = {}
 const lasting = { timeoutMs: 3_600_000 }
 const through = (url) => (url ? { apiUrl: url, sandboxUrl: url } : {})
 const failure = (promise) => promise.then(() => assert.fail('it did not fail'), (error) => error)
@@ -25,8 +26,8 @@ const networks = {
 }
 
 const steps = {
-  async create(name, template = 'base', network) {
-    const sandbox = await Sandbox.create(template, { ...lasting, metadata: { name, suite: 'cluster' }, network: networks[network] })
+  async create(name, template = 'base', network, volumeMounts) {
+    const sandbox = await Sandbox.create(template, { ...lasting, metadata: { name, suite: 'cluster' }, network: networks[network], volumeMounts })
     const keeping = await sandbox.commands.run(keeper, { background: true, timeoutMs: 0 })
     await keeping.disconnect()
     boxes[name] = { sandbox, value: await recall(sandbox) }
@@ -80,7 +81,6 @@ const steps = {
     await boxes[name].sandbox.createSnapshot({ name: 'saved' })
     writeFileSync('greeting.txt', 'built once')
     await Template.build(Template({ fileContextPath: process.cwd() }).fromBaseImage().copy('greeting.txt', '/opt/greeting.txt'), 'built')
-    assert.match((await failure(Volume.create('data'))).message, /volumes on a cluster/)
   },
   async useHoldings(name) {
     const copy = await Sandbox.create('saved')
@@ -89,6 +89,23 @@ const steps = {
     assert.equal(await run(built, 'cat /opt/greeting.txt'), 'built once')
     await Promise.all([copy.kill(), built.kill(), Sandbox.deleteSnapshot('saved')])
   },
+
+  async makeVolume(name, url) {
+    volumes[name] = await Volume.create(name, through(url))
+    await volumes[name].writeFile('/from-api', name)
+  },
+  readVolume: (name, path) => volumes[name].readFile(path),
+  async fillVolume(name) {
+    const bytes = randomBytes(3_000_000)
+    await volumes[name].writeFile('/big', new Blob([bytes]).stream())
+    return sum(bytes)
+  },
+  async volumesAreAway(name) {
+    await until('the loss', async () => /is away/.test((await call('POST', '/volumes', { name })).body.message))
+    assert.match((await failure(Sandbox.create({ volumeMounts: { '/mnt/it': name } }))).message, /is away/)
+  },
+  destroyVolume: async (name) => assert.equal(await Volume.destroy(volumes[name].volumeId), true),
+  snapshotFails: async (name) => (await failure(boxes[name].sandbox.createSnapshot())).message,
 
   // Of many creates at once through all replicas, as many succeed as the quota allows.
   async burst(apiKey, urls, count) {
