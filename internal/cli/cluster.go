@@ -24,7 +24,7 @@ func (a *app) clusterCommand() *cobra.Command {
 	wait.Flags().DurationVar(&timeout, "timeout", 30*time.Minute, "give up after `DURATION`")
 	cmd.AddCommand(&cobra.Command{
 		Use: "ls", Aliases: []string{"list"}, Short: "List the members", Example: "  paddock cluster ls", Args: cobra.NoArgs, RunE: a.listMembers,
-	}, wait)
+	}, wait, guardCommand())
 	return cmd
 }
 

@@ -25,8 +25,8 @@ func secretFrom(t *testing.T, text string) (Secret, error) {
 func TestASecretIsTheSameHoweverItWasSaved(t *testing.T) {
 	utf16 := "\xff\xfe" + strings.Join(strings.Split(madeUp+"\r\n", ""), "\x00") + "\x00"
 	for _, text := range []string{madeUp + "\n", "\ufeff" + madeUp + "\r\n\r\n", utf16} {
-		if got, err := secretFrom(t, text); err != nil || string(got.root) != madeUp {
-			t.Errorf("%q gave %q, %v", text, got.root, err)
+		if got, err := secretFrom(t, text); err != nil || len(got.roots) != 1 || string(got.roots[0]) != madeUp {
+			t.Errorf("%q gave %q, %v", text, got.roots, err)
 		}
 	}
 	if _, err := secretFrom(t, "short"+strings.Repeat(" ", 40)); !api.IsKind(err, api.Invalid) {
@@ -35,7 +35,7 @@ func TestASecretIsTheSameHoweverItWasSaved(t *testing.T) {
 }
 
 func TestSealedValuesOpenOnlyWithTheirSecretAndName(t *testing.T) {
-	ours, theirs := Secret{[]byte(madeUp)}, Secret{[]byte(madeUp + "!")}
+	ours, theirs := Secret{[]root{root(madeUp)}}, Secret{[]root{root(madeUp + "!")}}
 	sealed := ours.seal("a", []byte("token"))
 	if value, err := ours.open("a", sealed); err != nil || string(value) != "token" || bytes.Contains(sealed, value) {
 		t.Errorf("got %q, %v", value, err)
@@ -46,8 +46,26 @@ func TestSealedValuesOpenOnlyWithTheirSecretAndName(t *testing.T) {
 	}
 }
 
+func TestASecondLineOpensWhatItSealed(t *testing.T) {
+	both, err := secretFrom(t, madeUp+"!\r\n\r\n"+madeUp)
+	if err != nil {
+		t.Fatal(err)
+	}
+	next, old := Secret{both.roots[:1]}, Secret{both.roots[1:]}
+	sealed, stale, err := both.renewed("a", old.seal("a", []byte("token")))
+	if value, failure := next.open("a", sealed); !stale || err != nil || failure != nil || string(value) != "token" {
+		t.Errorf("got %q, %v, %v, %v", value, stale, err, failure)
+	}
+	if _, stale, _ = both.renewed("a", sealed); stale {
+		t.Error("it is sealed anew each time")
+	}
+	if _, err := secretFrom(t, madeUp+"\nshort"); !api.IsKind(err, api.Invalid) {
+		t.Errorf("a short second line gave %v", err)
+	}
+}
+
 func TestAReplicaTrustsOnlyTheNodeThatItMeant(t *testing.T) {
-	ours, theirs := Secret{[]byte(madeUp)}, Secret{[]byte(madeUp + "!")}
+	ours, theirs := Secret{[]root{root(madeUp)}}, Secret{[]root{root(madeUp + "!")}}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)

@@ -30,7 +30,7 @@ func newAPIStory(t *testing.T) *apiStory {
 	s := &apiStory{labCluster: newLabCluster(t)}
 	s.replica, s.a, s.b = s.member(api.RoleReplica, "api1"), s.member(api.RoleNode, "a"), s.member(api.RoleNode, "b")
 	for _, m := range []*member{s.replica, s.a, s.b} {
-		m.environ = append(m.environ, "PADDOCK_URL="+loopbackReplica, "PADDOCK_DOMAIN=localhost:7233")
+		m.environ = append(m.environ, "PADDOCK_URL="+loopbackReplica, "PADDOCK_DOMAIN=localhost:7233", "PADDOCK_DENY_EGRESS=banned.example.com")
 	}
 	s.replica.environ = append(s.replica.environ, "PADDOCK_LISTEN=127.0.0.1:7233")
 	s.cli = s.replica.start().command
@@ -52,6 +52,51 @@ func TestClusterServesEveryAPI(t *testing.T) {
 		check()
 	}
 	s.loseVolumes(sdk)
+}
+
+func TestClusterChangesItsSecret(t *testing.T) {
+	s := newAPIStory(t)
+	s.b.start()
+	s.cli.seed(s.e, smallBase(t))
+	sdk, variables := startSteps(t, s.e), s.cli("env", "--no-base").Run().WantStatus(0).Stdout
+	sdk.do("create", "box")
+	s.cli("archive", sdk.do("create", "resting")).Run().WantStatus(0)
+	next := strings.ToUpper(clusterSecret)
+	s.e.WriteFile("old-secret", clusterSecret)
+	s.e.WriteFile("next-secret", next)
+	stranger := s.member(api.RoleReplica, "stranger")
+	stranger.command("serve", "--cluster-secret", "next-secret").Run().WantStatus(1).WantInStderr("another secret")
+	for _, lines := range []string{clusterSecret + "\r\n" + next, next + "\n" + clusterSecret, next} {
+		s.e.WriteFile("secret", lines)
+		for _, m := range []*member{s.a, s.replica, s.b} {
+			m.stop()
+			m.start()
+			s.cli("ls").Run().WantStatus(0)
+		}
+		sdk.do("remembers", "box")
+	}
+	sdk.do("remembers", "resting")
+	s.cli("env", "--no-base").Run().WantStdout(variables)
+	stranger.command("serve", "--cluster-secret", "old-secret").Run().WantStatus(1).WantInStderr("another secret")
+	for _, name := range []string{"box", "resting"} {
+		sdk.do("kill", name)
+	}
+}
+
+// TestClusterServesOtherSDKs runs one host's tests of those.
+func TestClusterServesOtherSDKs(t *testing.T) {
+	s := newAPIStory(t)
+	s.b.start()
+	s.e.UseBase()
+	s.e.Must("image", "export", "base", "-o", "base.tar")
+	base, err := os.Open(s.e.Path("base.tar"))
+	s.e.must(err)
+	defer base.Close()
+	s.cli.seed(s.e, base)
+	s.e.Lab().HTTPS("a.example.com", nil)
+	s.e.Lab().HTTPS("b.example.com", nil)
+	s.e.Lab().HTTPS("banned.example.com", nil)
+	runVendors(t, s.web)
 }
 
 func (s *apiStory) useCommandLine() (afterwards func()) {

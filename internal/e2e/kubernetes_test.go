@@ -27,6 +27,8 @@ settings: {member-lease: 15s, registry: none, archive-after: 1h, pool-memory: 0}
 api: {nodeSelector: {kubernetes.io/hostname: node2}}
 `
 
+const drain = "kubectl drain node1 --ignore-daemonsets --delete-emptydir-data"
+
 func TestKubernetes(t *testing.T) {
 	e := New(t)
 	e.UseBase()
@@ -34,7 +36,7 @@ func TestKubernetes(t *testing.T) {
 	l, postgres := e.Lab(), startPostgres(t)
 	startBucket(t, e)
 	newWire(l.Listen("db.example.com", 5432), postgres.Dial)
-	newWire(l.Listen("s3.example.com", 9000), func(ctx context.Context) (net.Conn, error) { return l.Dial(ctx, "tcp", "127.0.0.1:"+s3test.Port) })
+	toBucket := newWire(l.Listen("s3.example.com", 9000), func(ctx context.Context) (net.Conn, error) { return l.Dial(ctx, "tcp", "127.0.0.1:"+s3test.Port) })
 	k := startKubernetes(t, e)
 
 	t.Log("installing the chart")
@@ -65,7 +67,7 @@ func TestKubernetes(t *testing.T) {
 
 	t.Log("the SDK's own tests")
 	e.Shell(`mkdir shim; printf '#!/bin/sh\nexec kubectl exec deploy/paddock-api -- paddock "$@"' >shim/paddock; chmod +x shim/paddock`)
-	for _, args := range [][]string{{"--test-reporter=dot", "envd/all.mjs", "e2b"}, {"control/sandboxes.mjs"}} {
+	for _, args := range [][]string{{"--test-reporter=dot", "envd/all.mjs", "e2b"}, {"control/sandboxes.mjs"}, {"control/volumes.mjs"}} {
 		suite := (&Server{env: e}).Node(args...)
 		suite.Env, suite.Timeout = append(suite.Env, "PATH="+e.Path("shim")+":"+e.variable("PATH")), 3*suite.Timeout
 		if result := suite.Run(); result.Status != 0 {
@@ -86,8 +88,15 @@ func TestKubernetes(t *testing.T) {
 	onNode1(func() { box = sdk.do("create", "box") })
 	cli.awaitSandbox(t, box, api.Running, "node1")
 	sdk.do("beginTraffic", "box")
-	k.must("kubectl drain node1 --ignore-daemonsets --delete-emptydir-data")
-	cli("cluster", "wait", "node1").Run().WantStatus(0)
+	k.must("kubectl rollout status deployment/paddock-guard --timeout 5m")
+	// While the bucket is away nothing can move, so a drain that did not wait would end.
+	toBucket.set(true)
+	k.command(strings.Fields(drain + " --timeout 20s")...).Run().WantStatus(1).WantInStderr("paddock-guard")
+	toBucket.set(false)
+	k.must(drain)
+	if left := cli.sandbox(box); left.Node == "node1" && left.State != api.Archived {
+		t.Errorf("the drain ended before the sandbox had left: %+v", left)
+	}
 	cli.awaitSandbox(t, box, api.Running, "node2")
 	sdk.do("remembers", "box")
 	sdk.do("endTraffic", "box")

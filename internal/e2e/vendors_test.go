@@ -20,14 +20,30 @@ import (
 func TestOtherVendors(t *testing.T) {
 	e := New(t)
 	e.UseBase()
+	l := e.Lab()
+	a, banned := l.HTTPS("a.example.com", nil), l.HTTPS("banned.example.com", nil)
+	l.HTTPS("b.example.com", nil)
+	s := e.Serve("--deny-egress", "banned.example.com")
+	runVendors(t, s)
+	if banned.Connections() > 0 {
+		t.Error("a key got past the operator's limits")
+	}
+	if !strings.Contains(fmt.Sprint(a.Requests()), "made-up-value") {
+		t.Errorf("the header of a network rule did not arrive: %v", a.Requests())
+	}
+	if left := e.Sandboxes(); len(left) > 0 {
+		t.Errorf("deleted sandboxes are still there: %v", left)
+	}
+	e.Run("audit", "--team", "default", "-n", "1000").WantInStdout("/daytona/sandbox").WantInStdout("/vercel/v3/sandboxes")
+	wantVendorsApart(t, s)
+}
+
+func runVendors(t *testing.T, s *Server) {
+	e, addressOfB := s.env, s.env.Lab().Addr("b.example.com").String()
 	install := exec.CommandContext(t.Context(), "../../scripts/node22.sh") // `make test-deps` has done the work
 	install.Stderr = os.Stderr
 	node22, err := install.Output()
 	e.must(err)
-	l := e.Lab()
-	a, banned := l.HTTPS("a.example.com", nil), l.HTTPS("banned.example.com", nil)
-	l.HTTPS("b.example.com", nil)
-	s, addressOfB := e.Serve("--deny-egress", "banned.example.com"), l.Addr("b.example.com").String()
 
 	// The first Node only starts the second, with its own environment.
 	const launch = `process.exit(require('child_process').spawnSync(process.argv[1], process.argv.slice(2), { stdio: 'inherit' }).status ?? 1)`
@@ -40,17 +56,6 @@ func TestOtherVendors(t *testing.T) {
 			t.Errorf("status %d:\n%s", result.Status, result.Stderr)
 		}
 	}
-	if banned.Connections() > 0 {
-		t.Error("a key got past the operator's limits")
-	}
-	if !strings.Contains(fmt.Sprint(a.Requests()), "made-up-value") {
-		t.Errorf("the header of a network rule did not arrive: %v", a.Requests())
-	}
-	if left := e.Sandboxes(); len(left) > 0 {
-		t.Errorf("deleted sandboxes are still there: %v", left)
-	}
-	e.Run("audit", "--team", "default", "-n", "1000").WantInStdout("/daytona/sandbox").WantInStdout("/vercel/v3/sandboxes")
-	wantVendorsApart(t, s)
 }
 
 // wantVendorsApart tries every route on one team's things with another team's key, and with none.

@@ -124,6 +124,13 @@ func (s *Store) Take(ctx context.Context, node, id string) (json.RawMessage, err
 	return saves[0], err
 }
 
+// Repack replaces a row's details or its save with another form of the same, unless that has changed meanwhile.
+func (s *Store) Repack(ctx context.Context, id string, old, next json.RawMessage) error {
+	_, err := s.db.ExecContext(ctx, `UPDATE sandboxes SET details = CASE WHEN details = $2 THEN $3 ELSE details END,
+		save = CASE WHEN save = $2 THEN $3 ELSE save END WHERE id = $1`, id, string(old), string(next))
+	return err
+}
+
 // KillLost removes a sandbox whose node is lost. It reports false for any other.
 func (s *Store) KillLost(ctx context.Context, id string) (killed bool, err error) {
 	err = s.together(ctx, func(tx *sql.Tx) error {

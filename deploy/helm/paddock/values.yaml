@@ -11,7 +11,7 @@ url: ""
 domain: ""
 
 # Required. The name of a Secret of yours, with these keys:
-#   cluster-secret         32 or more random characters; never change it
+#   cluster-secret         32 or more random characters
 #   database               PostgreSQL's URL
 #   bucket-access-key      and bucket-secret-key
 #   bucket-encryption-key  if bucket.encrypt is set
@@ -55,6 +55,8 @@ node:
   drainSeconds: 900
   # Move a node's sandboxes when it is cordoned, as `kubectl drain` does. This is the only use of RBAC.
   followCordon: true
+  # How many machines `kubectl drain` waits on, with a small pod on each. Unset, it is all that there are at each install or upgrade.
+  guards: null
   priorityClassName: ""
   nodeSelector: {}
   tolerations: []

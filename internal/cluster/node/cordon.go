@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -59,6 +60,7 @@ func (c *cordon) read(ctx context.Context, cordoned *atomic.Bool) error {
 	if err != nil {
 		return err
 	}
+	asked := time.Now()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url, nil)
 	if err != nil {
 		return err
@@ -76,8 +78,15 @@ func (c *cordon) read(ctx context.Context, cordoned *atomic.Bool) error {
 	if err := json.NewDecoder(reply.Body).Decode(&node); err != nil {
 		return err
 	}
-	if c.readAt = time.Now(); cordoned.Swap(node.Spec.Unschedulable) != node.Spec.Unschedulable {
+	if c.readAt = asked; cordoned.Swap(node.Spec.Unschedulable) != node.Spec.Unschedulable {
 		slog.Info("Kubernetes has changed this node's cordon", "cordoned", node.Spec.Unschedulable)
 	}
 	return nil
+}
+
+// tellGuard writes, for the pod that holds up `kubectl drain`, the node's state and when Kubernetes was last asked.
+func (n *Node) tellGuard(asked time.Time) error {
+	file := filepath.Join(n.dataDir, "guard", "state")
+	return errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, fmt.Appendf(nil, "%s %d\n", n.standing(), asked.UnixNano()), 0o644),
+		os.Chmod(filepath.Dir(file), 0o755), os.Chmod(file, 0o644)) // that pod is another user's
 }

@@ -10,7 +10,7 @@ package node
 
 import (
 	"context"
-	"encoding/hex"
+	"crypto/rand"
 	"errors"
 	"log/slog"
 	"net"
@@ -33,7 +33,8 @@ import (
 )
 
 const (
-	sharedCA = "gateway-ca"
+	sharedCA   = "gateway-ca"
+	sharedSeed = "env-seed"
 	// secretPrefix begins the names of the operator's own secrets.
 	secretPrefix = "secret/"
 	// maxTemplates bounds what a node says of itself each second.
@@ -101,25 +102,33 @@ func (n *Node) Connect(ctx context.Context, listening net.Addr) error {
 	if err := n.Member.Connect(ctx, listening); err != nil {
 		return err
 	}
-	if err := n.state.save(); err != nil {
+	if err := errors.Join(n.state.save(), n.Reseal(ctx)); err != nil {
 		return err
 	}
 	dir := filepath.Join(n.dataDir, "trust")
 	ca, err := trust.Export(dir)
+	if err == nil {
+		ca, err = n.agreeOn(ctx, sharedCA, ca)
+	}
 	if err != nil {
 		return err
 	}
-	err = n.Change(ctx, sharedCA, func(first []byte) ([]byte, error) {
+	seed, err := n.agreeOn(ctx, sharedSeed, []byte(rand.Text()+rand.Text()+rand.Text()))
+	if err != nil {
+		return err
+	}
+	return errors.Join(trust.Import(dir, ca), durable.WriteFile(filepath.Join(n.dataDir, "env.seed"), seed), n.lookAround(ctx))
+}
+
+// agreeOn returns the value that the first node has proposed.
+func (n *Node) agreeOn(ctx context.Context, name string, proposed []byte) ([]byte, error) {
+	err := n.Change(ctx, name, func(first []byte) ([]byte, error) {
 		if first != nil {
-			ca = first
+			proposed = first
 		}
-		return ca, nil
+		return proposed, nil
 	})
-	if err != nil {
-		return err
-	}
-	seed := hex.EncodeToString(n.Secret.Derive("env seed"))
-	return errors.Join(trust.Import(dir, ca), durable.WriteFile(filepath.Join(n.dataDir, "env.seed"), []byte(seed)), n.lookAround(ctx))
+	return proposed, err
 }
 
 // Attach gives the node its sandboxes, and returns them as the scheduler is to see them.
@@ -154,7 +163,10 @@ func (n *Node) Start(ctx context.Context, schedules *schedule.Scheduler, control
 		return err
 	}
 	if cordon != nil {
-		heed := func(ctx context.Context) error { return cordon.read(ctx, &n.cordoned) }
+		heed := func(ctx context.Context) error {
+			err := cordon.read(ctx, &n.cordoned)
+			return errors.Join(err, n.tellGuard(cordon.readAt))
+		}
 		n.attempt("asking Kubernetes about this node", heed) // before it offers to take sandboxes
 		n.repeat("asking Kubernetes about this node", heed)
 	}
@@ -206,15 +218,20 @@ func (n *Node) isEmpty() bool {
 	return n.creating.Load() == 0 && len(n.sandboxes.IDs())+len(n.homes.On(n.ID)) == 0
 }
 
+func (n *Node) standing() api.MemberState {
+	switch {
+	case !n.isDraining():
+		return api.MemberReady
+	case n.isEmpty():
+		return api.MemberDrained
+	}
+	return api.MemberDraining
+}
+
 func (n *Node) renew(ctx context.Context) error {
 	n.renewing.Lock()
 	defer n.renewing.Unlock()
-	load, state := n.load(), api.MemberReady
-	if n.isDraining() {
-		if state = api.MemberDraining; n.isEmpty() {
-			state = api.MemberDrained
-		}
-	}
+	state, load := n.standing(), n.load()
 	load.Templates = n.templates()
 	returned, err := n.Renew(ctx, state, load)
 	if err != nil {
