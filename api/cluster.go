@@ -6,12 +6,6 @@ const (
 	RoleReplica = "replica" // serves the API, and passes each call to a node
 )
 
-// The calls that upload a base say what it is for, so that a cluster's replica can choose the node.
-const (
-	ForFolderHeader  = "Paddock-For-Folder" // escaped as in a query
-	ForSandboxHeader = "Paddock-For-Sandbox"
-)
-
 // Lost is the state of a sandbox whose node has stopped answering. It ends if the node returns.
 const Lost State = "lost"
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -47,6 +48,11 @@ func TestClusterServesEveryAPI(t *testing.T) {
 	afterwards := []func(){s.useCommandLine(), s.useVolumes(sdk), s.useVendors(), s.useMCP()}
 	s.b.start()
 	s.a.stop()
+	WaitFor(t, "node b to take all", func() bool {
+		var all []api.Sandbox
+		s.cli.json(&all, "ls")
+		return !slices.ContainsFunc(all, func(each api.Sandbox) bool { return each.Node != "b" })
+	})
 	s.a.start()
 	for _, check := range afterwards {
 		check()
@@ -132,9 +138,6 @@ func (s *apiStory) useCommandLine() (afterwards func()) {
 	far("create", "--image", "base", "--volume", "v:/mnt").Run().WantStatus(1).WantInStderr("tie them to one node")
 	far("snapshot", "dev", "saved").Run().WantStatus(1).WantInStderr("does not serve")
 	return func() {
-		var dev api.Sandbox
-		far.json(&dev, "inspect", "dev")
-		s.cli.awaitSandbox(t, dev.ID, api.Running, "b")
 		wantSent("made-up-1")
 		setSecret("made-up-2").WantStatus(0)
 		wantSent("made-up-2")
@@ -166,9 +169,8 @@ func (s *apiStory) useVolumes(sdk *steps) (afterwards func()) {
 	(&Server{env: s.e}).Node("control/volumes.mjs").Run().WantStatus(0)
 	sdk.do("makeVolume", "data")
 	sdk.do("makeVolume", "unmounted")
-	var ids []string
 	for _, name := range []string{"writer", "reader"} {
-		ids = append(ids, sdk.do("create", name, "base", "", map[string]string{"/mnt/data": "data"}))
+		sdk.do("create", name, "base", "", map[string]string{"/mnt/data": "data"})
 	}
 	sum := sdk.do("fillVolume", "data")
 	// The file stays open through the move.
@@ -177,16 +179,14 @@ func (s *apiStory) useVolumes(sdk *steps) (afterwards func()) {
 		s.t.Errorf("the snapshot gave %s", said)
 	}
 	return func() {
-		for _, id := range ids {
-			s.cli.awaitSandbox(s.t, id, api.Running, "b")
-		}
 		sdk.do("remembers", "writer")
 		sdk.do("run", "writer", "echo after >say; until [ -e said ]; do sleep 0.05; done")
 		sdk.want("before\nafter", "run", "reader", "cat /mnt/data/log")
 		sdk.want("before\nafter\n", "readVolume", "data", "/log")
 		sdk.want(sum, "run", "reader", "sha256sum </mnt/data/big | cut -c -64")
 		sdk.want("unmounted", "readVolume", "unmounted", "/from-api")
-		s.cli.awaitSandbox(s.t, sdk.do("create", "late", "base", "", map[string]string{"/mnt/data": "data"}), api.Running, "b")
+		sdk.do("create", "late", "base", "", map[string]string{"/mnt/data": "data"})
+		sdk.want("before\nafter", "run", "late", "cat /mnt/data/log")
 		WaitFor(s.t, "the volumes to leave the bucket", func() bool { return len(s.bucket.keys("volumes/")) == 0 })
 		s.a.command("volume", "ls", "--json").Run().WantStdout("[]\n")
 	}

@@ -7,6 +7,7 @@ import (
 	"net/url"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/client"
 	"github.com/paddock-sandbox/paddock/internal/cluster"
 	"github.com/paddock-sandbox/paddock/internal/e2b"
 )
@@ -41,10 +42,10 @@ func (r *Replica) createAnywhere(w http.ResponseWriter, request *http.Request) {
 
 // serveBase keeps a project's uploads on one node, so that only what has changed is sent again.
 func (r *Replica) serveBase(w http.ResponseWriter, request *http.Request) {
-	folder, _ := url.QueryUnescape(request.Header.Get(api.ForFolderHeader)) // any key will do
+	folder, _ := url.QueryUnescape(request.Header.Get(client.ForFolderHeader)) // any key will do
 	query := request.URL.Query()
 	query.Del("boot") // a node may share the caller's kernel, but not its files
 	request.URL.RawQuery = query.Encode()
-	t := &trip{Replica: r, purpose: cluster.PurposeOperator, sandbox: request.Header.Get(api.ForSandboxHeader), choose: homeOf(folder)}
+	t := &trip{Replica: r, purpose: cluster.PurposeOperator, sandbox: request.Header.Get(client.ForSandboxHeader), choose: homeOf(folder)}
 	t.forward(w, request, failNative(w))
 }
