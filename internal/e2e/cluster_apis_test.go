@@ -174,13 +174,14 @@ func (s *apiStory) useVolumes(sdk *steps) (afterwards func()) {
 	}
 	sum := sdk.do("fillVolume", "data")
 	// The file stays open through the move.
-	sdk.do("run", "writer", "mkfifo say; (exec 3>/mnt/data/log; echo before >&3; cat say >&3; touch said) >/dev/null 2>&1 &")
+	sdk.do("run", "writer", `(exec 3>/mnt/data/log; echo before >&3; until [ -e say ]; do sleep 0.2; done; echo after >&3; touch said) >trouble 2>&1 &
+		until [ -s /mnt/data/log ]; do sleep 0.05; done`)
 	if said := sdk.do("snapshotFails", "writer"); !strings.Contains(said, "with volumes") {
 		s.t.Errorf("the snapshot gave %s", said)
 	}
 	return func() {
 		sdk.do("remembers", "writer")
-		sdk.do("run", "writer", "echo after >say; until [ -e said ]; do sleep 0.05; done")
+		sdk.want("", "run", "writer", "touch say; for i in $(seq 600); do [ -e said ] && break; sleep 0.05; done; cat trouble; [ -e said ] || ps")
 		sdk.want("before\nafter", "run", "reader", "cat /mnt/data/log")
 		sdk.want("before\nafter\n", "readVolume", "data", "/log")
 		sdk.want(sum, "run", "reader", "sha256sum </mnt/data/big | cut -c -64")

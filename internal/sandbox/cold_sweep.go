@@ -143,6 +143,9 @@ func (m *Manager) tidyNotes() (err error) {
 func (m *Manager) tidyNote(s shelf) error {
 	b, _ := m.find(s.id)
 	if b == nil {
+		if !slices.Contains(m.cold.list(), s) { // since it was listed, the sandbox has been archived and has gone to another host
+			return nil
+		}
 		return m.tidyShelf(m.open, s, nil)
 	}
 	if err := b.op.acquire(m.open); err != nil {
