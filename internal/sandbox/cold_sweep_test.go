@@ -25,6 +25,7 @@ func TestANoteThatWasStruckSinceItWasListedDeletesNothing(t *testing.T) {
 		{Key: config.BucketAccessKey, Value: "made-up"}, {Key: config.BucketSecretKey, Value: "made-up"},
 	})
 	m, at := &Manager{Config: Config{Bucket: store, Clustered: true}, open: t.Context()}, shelf{"aaaaaaaaaaaa", "bbbbbbbbbbbb"}
+	m.host = func() (hostRef, error) { return hostRef{}, nil }
 	if m.cold.dir = t.TempDir(); err != nil {
 		t.Fatal(err)
 	}
