@@ -18,6 +18,7 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/e2b"
 	"github.com/paddock-sandbox/paddock/internal/edge"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -128,7 +129,7 @@ func (v Vendor) answer(c *Call, serve func(*Call) (any, error)) {
 	case c.begun && err != nil:
 		panic(http.ErrAbortHandler) // so that a part is not taken for the whole
 	case reply != nil:
-		_ = e2b.WriteJSON(c.W, status, reply) // these are plain values
+		_ = httpjson.Write(c.W, status, reply) // these are plain values
 	}
 }
 

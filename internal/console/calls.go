@@ -3,6 +3,8 @@ package console
 import (
 	"context"
 	"net/http"
+
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 // listing serves a call that takes nothing.
@@ -26,6 +28,6 @@ func asking[In, Out any](call func(ctx context.Context, id string, request In) (
 		if err != nil {
 			return err
 		}
-		return writeJSON(w, reply)
+		return httpjson.Write(w, http.StatusOK, reply)
 	}
 }

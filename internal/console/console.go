@@ -1,9 +1,6 @@
 package console
 
 import (
-	"encoding/json"
-	"errors"
-	"io"
 	"io/fs"
 	"net"
 	"net/http"
@@ -12,6 +9,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/client"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/paths"
 )
 
@@ -127,26 +125,9 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func fail(w http.ResponseWriter, status int, err error) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(api.AsError(err)) // a caller that has gone needs no reply
+	_ = httpjson.Write(w, status, api.AsError(err))
 }
 
 func readJSON(w http.ResponseWriter, r *http.Request, into any) error {
-	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestBytes))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil && !errors.Is(err, io.EOF) {
-		return api.Errorf(api.Invalid, "bad request body: %w", err).WithHint("Reload the page.")
-	}
-	return nil
-}
-
-func writeJSON(w http.ResponseWriter, value any) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write(data) // a caller that has gone needs no reply
-	return nil
+	return httpjson.Read(w, r, maxRequestBytes, "Reload the page.", into)
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 // maxFileBytes bounds a download, which the page holds in memory.
@@ -17,7 +18,7 @@ func (c *console) listFolder(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, entries)
+	return httpjson.Write(w, http.StatusOK, entries)
 }
 
 // readFile sends a file, or the first bytes of it that `head` asks for, as a type that no browser runs.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 const (
@@ -86,14 +87,14 @@ func (c *console) logIn(w http.ResponseWriter, r *http.Request) error {
 	if !ok {
 		return api.Errorf(api.Denied, "this link has been used, or is too old").WithHint(loginHint)
 	}
-	return writeJSON(w, map[string]string{"token": token})
+	return httpjson.Write(w, http.StatusOK, map[string]string{"token": token})
 }
 
 func (c *console) logOut(w http.ResponseWriter, r *http.Request) error {
 	if s, ok := c.logins.find(r); ok {
 		s.end()
 	}
-	return writeJSON(w, nil)
+	return httpjson.Write(w, http.StatusOK, nil)
 }
 
 // loggedIn also cuts a call, such as a terminal, whose login ends.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/guest/wire"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 const (
@@ -79,7 +80,7 @@ func (c *console) openPreview(w http.ResponseWriter, r *http.Request) error {
 	}
 	login, _ := c.logins.find(r)
 	_, port := splitHost(r.Host)
-	return writeJSON(w, map[string]string{"url": "http://" + c.previews.label(preview{sandbox.ID, request.Port, login.ctx}) + previewDomain + port + "/"})
+	return httpjson.Write(w, http.StatusOK, map[string]string{"url": "http://" + c.previews.label(preview{sandbox.ID, request.Port, login.ctx}) + previewDomain + port + "/"})
 }
 
 func (c *console) servePreview(w http.ResponseWriter, r *http.Request, label string) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 // row is what the list needs of a sandbox. It is small, because the page asks each second.
@@ -44,12 +45,12 @@ func (c *console) listSandboxes(w http.ResponseWriter, r *http.Request) error {
 		w.WriteHeader(http.StatusNotModified)
 		return nil
 	}
-	return writeJSON(w, json.RawMessage(data))
+	return httpjson.Write(w, http.StatusOK, json.RawMessage(data))
 }
 
 func (c *console) removeSandbox(w http.ResponseWriter, r *http.Request) error {
 	if err := c.client.Remove(r.Context(), r.PathValue("id"), r.URL.Query().Get("force") == "true"); err != nil {
 		return err
 	}
-	return writeJSON(w, nil)
+	return httpjson.Write(w, http.StatusOK, nil)
 }

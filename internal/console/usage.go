@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 // usageQuery reads the part of an api.UsageQuery that the page uses.
@@ -30,7 +31,7 @@ func measured[Out any](call func(*http.Request, api.UsageQuery) (Out, error)) ha
 		if err != nil {
 			return err
 		}
-		return writeJSON(w, reply)
+		return httpjson.Write(w, http.StatusOK, reply)
 	}
 }
 

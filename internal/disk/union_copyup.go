@@ -10,6 +10,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/layer"
+	"github.com/paddock-sandbox/paddock/internal/sparse"
 )
 
 // Whatever takes several steps is put together in the work folder and then
@@ -115,50 +116,11 @@ func (n *unionNode) copyContent(to int, size int64) error {
 		return err
 	}
 	// Holes stay holes: a file that holds a file system is mostly those.
-	for offset := int64(0); offset < size; {
-		start, err := unix.Seek(from, offset, unix.SEEK_DATA)
-		if errors.Is(err, unix.ENXIO) {
-			break
-		}
-		if err == nil {
-			offset, err = unix.Seek(from, start, unix.SEEK_HOLE)
-		}
-		if err == nil {
-			err = copyRange(from, to, start, min(offset, size))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if err := unix.Ftruncate(to, size); err != nil {
+	if err := sparse.Copy(to, from, size); err != nil {
 		return err
 	}
 	// Otherwise a power cut could leave an empty copy over the original.
 	return unix.SyncFileRange(to, 0, 0, unix.SYNC_FILE_RANGE_WRITE)
-}
-
-// copyRange stops early at the end of a file that has shrunk.
-func copyRange(from, to int, offset, end int64) error {
-	if _, err := unix.Seek(to, offset, unix.SEEK_SET); err != nil {
-		return err
-	}
-	// copy_file_range can share blocks, but not between file systems.
-	for sameFS := true; offset < end; {
-		var count int
-		var err error
-		if sameFS {
-			count, err = unix.CopyFileRange(from, &offset, to, nil, int(end-offset), 0)
-			if sameFS = err == nil; !sameFS {
-				continue
-			}
-		} else {
-			count, err = unix.Sendfile(to, from, &offset, int(end-offset))
-		}
-		if err != nil || count == 0 {
-			return err
-		}
-	}
-	return nil
 }
 
 // publishCopy moves a staged copy to the node's name, unseen by the parent's times.

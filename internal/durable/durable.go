@@ -27,18 +27,10 @@ func WriteFile(name string, data []byte) error {
 	return flush(filepath.Dir(name))
 }
 
-// FlushAll waits until all of the file system that holds name is on the disk. Only Linux can.
-func FlushAll(name string) error {
-	if !flushFileSystem(name) {
-		return errors.New("the file system of " + name + " could not be flushed")
-	}
-	return nil
-}
-
 // Flush waits until the files and folders are on the disk. Those that do not
 // exist are passed over. All should be on the file system of the first.
 func Flush(names ...string) error {
-	if len(names) > manyFiles && flushFileSystem(names[0]) {
+	if len(names) > manyFiles && FlushAll(names[0]) == nil {
 		return nil
 	}
 	for _, name := range names {

@@ -6,11 +6,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func flushFileSystem(name string) bool {
+// FlushAll waits until all of the file system that holds name is on the disk.
+func FlushAll(name string) error {
 	file, err := os.Open(name)
 	if err != nil {
-		return false
+		return err
 	}
 	defer file.Close()
-	return unix.Syncfs(int(file.Fd())) == nil
+	return os.NewSyscallError("syncfs", unix.Syncfs(int(file.Fd())))
 }

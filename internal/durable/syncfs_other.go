@@ -2,4 +2,7 @@
 
 package durable
 
-func flushFileSystem(string) bool { return false }
+import "errors"
+
+// FlushAll fails, since only Linux can flush one file system.
+func FlushAll(string) error { return errors.ErrUnsupported }

@@ -16,6 +16,7 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/build"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/team"
 )
 
@@ -124,7 +125,7 @@ func (s *Server) requestBuild(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	audit.Subject(r.Context(), t.ID)
-	return writeJSON(w, http.StatusAccepted, map[string]any{
+	return httpjson.Write(w, http.StatusAccepted, map[string]any{
 		"templateID": t.ID, "buildID": v.ID, "tags": v.Tags, "public": false, "aliases": t.names("", ""), "names": t.names(team+"/", ""),
 	})
 }
@@ -251,5 +252,5 @@ func (s *Server) buildStatus(w http.ResponseWriter, r *http.Request) error {
 	if v.Status == failed {
 		status["reason"] = map[string]any{"message": v.Reason, "step": cmp.Or(v.Step, baseStep)}
 	}
-	return writeJSON(w, http.StatusOK, status)
+	return httpjson.Write(w, http.StatusOK, status)
 }

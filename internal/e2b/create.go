@@ -17,6 +17,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/meter"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
@@ -126,7 +127,7 @@ func (s *Server) creator(g generation) handler {
 			return err
 		}
 		audit.Subject(r.Context(), made.ID)
-		return writeJSON(w, http.StatusCreated, s.connectionTo(made))
+		return httpjson.Write(w, http.StatusCreated, s.connectionTo(made))
 	}
 }
 

@@ -258,10 +258,5 @@ func ReadJSON(w http.ResponseWriter, r *http.Request, into any) error {
 	return err
 }
 
-// WriteJSON answers with a value.
-func WriteJSON(w http.ResponseWriter, status int, value any) error {
-	return writeJSON(w, status, value)
-}
-
 // CheckQuery refuses parameters other than the known ones, by name.
 func CheckQuery(r *http.Request, known ...string) error { return readQuery(r, known...).err }

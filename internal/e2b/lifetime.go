@@ -10,6 +10,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -52,7 +53,7 @@ func (s *Server) connect(w http.ResponseWriter, r *http.Request, o owned) error 
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, status, s.connectionTo(o))
+	return httpjson.Write(w, status, s.connectionTo(o))
 }
 
 func (s *Server) setTimeout(w http.ResponseWriter, r *http.Request, o owned) error {
@@ -139,7 +140,7 @@ func (s *Server) fork(w http.ResponseWriter, r *http.Request, o owned) error {
 			results[i].Error = new(describeError(err))
 		}
 	}
-	return writeJSON(w, http.StatusCreated, results)
+	return httpjson.Write(w, http.StatusCreated, results)
 }
 
 func (s *Server) makeForks(ctx context.Context, o owned, count int, term time.Duration) ([]api.Sandbox, error) {

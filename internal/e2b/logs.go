@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/netlog"
 )
 
@@ -79,7 +80,7 @@ func (s *Server) logs(w http.ResponseWriter, r *http.Request, o owned) error {
 		line, _ := json.Marshal(map[string]string{"level": entry.Level, "message": entry.Message, "logger": entry.Fields["logger"]})
 		lines[i] = logLine{entry.Timestamp, string(line)}
 	}
-	return writeJSON(w, http.StatusOK, map[string]any{"logs": lines, "logEntries": entries})
+	return httpjson.Write(w, http.StatusOK, map[string]any{"logs": lines, "logEntries": entries})
 }
 
 func (s *Server) logsV2(w http.ResponseWriter, r *http.Request, o owned) error {
@@ -87,5 +88,5 @@ func (s *Server) logsV2(w http.ResponseWriter, r *http.Request, o owned) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, map[string]any{"logs": entries})
+	return httpjson.Write(w, http.StatusOK, map[string]any{"logs": entries})
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -98,5 +99,5 @@ func (s *Server) listMetrics(w http.ResponseWriter, r *http.Request, o owned) er
 	samples := slices.DeleteFunc(slices.Clone(s.sample(r.Context(), o.Tenant, sampleEvery)), func(m sample) bool {
 		return m.TimestampUnix < start || m.TimestampUnix > end
 	})
-	return writeJSON(w, http.StatusOK, orEmpty(samples))
+	return httpjson.Write(w, http.StatusOK, orEmpty(samples))
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 const maxPage = 100
@@ -51,5 +53,5 @@ func writePage[T any](w http.ResponseWriter, q *query, all []placed[T]) error {
 	for i, p := range all {
 		items[i] = p.item
 	}
-	return writeJSON(w, http.StatusOK, items)
+	return httpjson.Write(w, http.StatusOK, items)
 }

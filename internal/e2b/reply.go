@@ -5,7 +5,6 @@ package e2b
 import (
 	"encoding/json"
 	"errors"
-	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 const (
@@ -37,7 +37,7 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case failure.Code == http.StatusServiceUnavailable, failure.Code == http.StatusTooManyRequests:
 		w.Header().Set("Should-Retry", "false") // or the caller would see a timeout in place of the reason
 	}
-	_ = writeJSON(w, failure.Code, failure)
+	_ = httpjson.Write(w, failure.Code, failure)
 }
 
 type errorBody struct {
@@ -66,29 +66,8 @@ func notImplemented(option string) *api.Error {
 	return api.Errorf(api.Unsupported, "Paddock does not implement %s", option)
 }
 
-// readJSON refuses unknown fields, so that nothing asked for is silently dropped.
 func readJSON(w http.ResponseWriter, r *http.Request, into any) error {
-	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestBytes))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
-	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return api.Errorf(api.Invalid, "the request is larger than %d MiB", large.Limit>>20).WithHint("Send large data as a file.")
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		return api.Errorf(api.Invalid, "bad request body: %.300s", err.Error())
-	}
-	return nil
-}
-
-func writeJSON(w http.ResponseWriter, status int, value any) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_, _ = w.Write(append(data, '\n')) // a caller that has gone needs no reply
-	return nil
+	return httpjson.Read(w, r, maxRequestBytes, "", into)
 }
 
 func noContent(w http.ResponseWriter, err error) error {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -158,7 +159,7 @@ func (s *Server) info(w http.ResponseWriter, _ *http.Request, o owned) error {
 	if err := json.Unmarshal(o.state.Egress, &detail.Network.egress); err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, detail)
+	return httpjson.Write(w, http.StatusOK, detail)
 }
 
 func (s *Server) kill(w http.ResponseWriter, r *http.Request, o owned) error {

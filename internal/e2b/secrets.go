@@ -11,6 +11,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/saved"
 	"github.com/paddock-sandbox/paddock/internal/secret"
 )
@@ -82,7 +83,7 @@ func (s *Server) createSecret(w http.ResponseWriter, r *http.Request) error {
 	}
 	audit.Subject(r.Context(), made.Name)
 	audit.Subject(r.Context(), made.ID)
-	return writeJSON(w, http.StatusCreated, made)
+	return httpjson.Write(w, http.StatusCreated, made)
 }
 
 func (s *Server) setSecret(team string, info *secretInfo, next secretVersion) error {
@@ -113,7 +114,7 @@ func (s *Server) inspectSecret(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, info)
+	return httpjson.Write(w, http.StatusOK, info)
 }
 
 func (s *Server) updateSecret(w http.ResponseWriter, r *http.Request) error {
@@ -129,7 +130,7 @@ func (s *Server) updateSecret(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, info)
+	return httpjson.Write(w, http.StatusOK, info)
 }
 
 func (s *Server) removeSecret(w http.ResponseWriter, r *http.Request) error {

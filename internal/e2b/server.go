@@ -14,6 +14,7 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/build"
 	"github.com/paddock-sandbox/paddock/internal/edge"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/team"
 )
@@ -125,7 +126,7 @@ func (s *Server) listTeams(w http.ResponseWriter, r *http.Request) error {
 	if key == "" {
 		_, key, _ = strings.Cut(r.Header.Get("Authorization"), " ")
 	}
-	return writeJSON(w, http.StatusOK, []map[string]any{{"teamID": teamOf(r), "name": teamOf(r), "apiKey": key, "isDefault": true}})
+	return httpjson.Write(w, http.StatusOK, []map[string]any{{"teamID": teamOf(r), "name": teamOf(r), "apiKey": key, "isDefault": true}})
 }
 
 // Held returns what a team holds, for its quota.

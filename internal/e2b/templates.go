@@ -12,6 +12,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/saved"
 )
 
@@ -100,7 +101,7 @@ func (s *Server) listTemplates(w http.ResponseWriter, r *http.Request) error {
 			all = append(all, s.describeTemplate(teamOf(r), t))
 		}
 	}
-	return writeJSON(w, http.StatusOK, all)
+	return httpjson.Write(w, http.StatusOK, all)
 }
 
 func (s *Server) inspectTemplate(w http.ResponseWriter, r *http.Request) error {
@@ -112,7 +113,7 @@ func (s *Server) inspectTemplate(w http.ResponseWriter, r *http.Request) error {
 	for _, v := range slices.Backward(t.Builds) {
 		builds = append(builds, listedBuild{s.sizeOfBuild(v), v.ID, v.Status, v.CreatedAt, v.UpdatedAt})
 	}
-	return writeJSON(w, http.StatusOK, struct {
+	return httpjson.Write(w, http.StatusOK, struct {
 		listedTemplate
 		Builds []listedBuild `json:"builds"`
 	}{s.describeTemplate(teamOf(r), t), builds})
@@ -151,7 +152,7 @@ func (s *Server) publishTemplate(w http.ResponseWriter, r *http.Request) error {
 	if request.Public {
 		return notImplemented("public templates").WithHint("The operator shares an image with all teams by `paddock image tag`.")
 	}
-	return writeJSON(w, http.StatusOK, map[string]any{"names": t.names(teamOf(r)+"/", "")})
+	return httpjson.Write(w, http.StatusOK, map[string]any{"names": t.names(teamOf(r)+"/", "")})
 }
 
 func (s *Server) aliasOrTags(w http.ResponseWriter, r *http.Request) error {
@@ -168,9 +169,9 @@ func (s *Server) inspectAlias(w http.ResponseWriter, team, alias string) error {
 	t, _, err := s.catalog.of(team).tagged(team, alias)
 	switch _, tag := splitName(team, alias); {
 	case t != nil && (err == nil || tag == ""):
-		return writeJSON(w, http.StatusOK, map[string]any{"templateID": t.ID, "public": false})
+		return httpjson.Write(w, http.StatusOK, map[string]any{"templateID": t.ID, "public": false})
 	case t == nil && s.isShared(alias):
-		return writeJSON(w, http.StatusOK, map[string]any{"templateID": alias, "public": true})
+		return httpjson.Write(w, http.StatusOK, map[string]any{"templateID": alias, "public": true})
 	}
 	return err
 }
@@ -184,7 +185,7 @@ func (s *Server) listTags(w http.ResponseWriter, r *http.Request) error {
 	for _, tag := range slices.Sorted(maps.Keys(t.Tags)) {
 		all = append(all, map[string]any{"tag": tag, "buildID": t.Tags[tag].Build, "createdAt": t.Tags[tag].At})
 	}
-	return writeJSON(w, http.StatusOK, all)
+	return httpjson.Write(w, http.StatusOK, all)
 }
 
 func (s *Server) assignTags(w http.ResponseWriter, r *http.Request) error {
@@ -208,7 +209,7 @@ func (s *Server) assignTags(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusCreated, map[string]any{"buildID": buildID, "tags": orEmpty(request.Tags)})
+	return httpjson.Write(w, http.StatusCreated, map[string]any{"buildID": buildID, "tags": orEmpty(request.Tags)})
 }
 
 func (s *Server) removeTags(w http.ResponseWriter, r *http.Request) error {
@@ -251,7 +252,7 @@ func (s *Server) snapshot(w http.ResponseWriter, r *http.Request, o owned) error
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusCreated, info)
+	return httpjson.Write(w, http.StatusCreated, info)
 }
 
 func (s *Server) makeSnapshot(ctx context.Context, o owned, asked string, filesOnly bool) (info snapshotInfo, _ error) {

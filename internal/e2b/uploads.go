@@ -18,6 +18,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 const (
@@ -54,7 +55,7 @@ func (s *Server) offerUpload(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	expires := now.Add(uploadWindow).Unix()
-	return writeJSON(w, http.StatusCreated, map[string]any{
+	return httpjson.Write(w, http.StatusCreated, map[string]any{
 		"present": os.Chtimes(path, now, now) == nil, // which also keeps it for this build
 		"url":     fmt.Sprintf("%s/uploads/%s/%s?expires=%d&signature=%s", s.Status.URL, team, hash, expires, s.signUpload(team, hash, expires)),
 	})

@@ -17,6 +17,7 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/disk"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 const (
@@ -149,7 +150,7 @@ func (c content) answer(w http.ResponseWriter, status int) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, status, entry)
+	return httpjson.Write(w, status, entry)
 }
 
 func (c content) inspect(w http.ResponseWriter, _ *http.Request) error {
@@ -165,7 +166,7 @@ func (c content) list(w http.ResponseWriter, _ *http.Request) error {
 	if err := c.walk(&found, c.name, depth); err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, orEmpty(found.entries))
+	return httpjson.Write(w, http.StatusOK, orEmpty(found.entries))
 }
 
 // listing counts each name as soon as it is read, for a guest chose how many there are, and how long.

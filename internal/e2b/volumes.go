@@ -8,6 +8,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/saved"
 )
 
@@ -84,7 +85,7 @@ func (s *Server) createVolume(w http.ResponseWriter, r *http.Request) error {
 	}
 	audit.Subject(r.Context(), made.Name)
 	audit.Subject(r.Context(), made.ID)
-	return writeJSON(w, http.StatusCreated, made)
+	return httpjson.Write(w, http.StatusCreated, made)
 }
 
 func (s *Server) listVolumes(w http.ResponseWriter, r *http.Request) error {
@@ -92,7 +93,7 @@ func (s *Server) listVolumes(w http.ResponseWriter, r *http.Request) error {
 	for _, v := range s.catalog.of(teamOf(r)).Volumes {
 		all = append(all, volume{ID: v.ID, Name: v.Name})
 	}
-	return writeJSON(w, http.StatusOK, all)
+	return httpjson.Write(w, http.StatusOK, all)
 }
 
 func (s *Server) inspectVolume(w http.ResponseWriter, r *http.Request) error {
@@ -100,7 +101,7 @@ func (s *Server) inspectVolume(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, v)
+	return httpjson.Write(w, http.StatusOK, v)
 }
 
 func (s *Server) removeVolume(w http.ResponseWriter, r *http.Request) error {

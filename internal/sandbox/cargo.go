@@ -13,6 +13,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/durable"
 	"github.com/paddock-sandbox/paddock/internal/layer"
 	"github.com/paddock-sandbox/paddock/internal/saved"
 	"github.com/paddock-sandbox/paddock/internal/snapfile"
@@ -169,7 +170,7 @@ func (m *Manager) unpack(ctx context.Context, b *box, rec *record, from io.Reade
 	if err := m.settleMemory(b, *rec); err != nil {
 		return "", err
 	}
-	return r.Sum(), flushFileSystem(b.dir)
+	return r.Sum(), durable.FlushAll(b.dir)
 }
 
 func (m *Manager) unpackOwnLayers(r *snapfile.Reader, count int, b *box, rec *record) error {

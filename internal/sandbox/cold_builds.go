@@ -13,6 +13,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/durable"
 	"github.com/paddock-sandbox/paddock/internal/snapfile"
 )
 
@@ -110,5 +111,5 @@ func unpackBuild(ctx context.Context, from io.Reader, dir, sum string) error {
 	if r.Sum() != sum {
 		return api.Errorf(api.Invalid, "the programs in the bucket are not those that saved it")
 	}
-	return flushFileSystem(dir)
+	return durable.FlushAll(dir)
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/durable"
 	"github.com/paddock-sandbox/paddock/internal/image"
 	"github.com/paddock-sandbox/paddock/internal/layer"
 	"github.com/paddock-sandbox/paddock/internal/saved"
@@ -104,7 +105,7 @@ func keepWork(all, kept string, old, next image.Image) error {
 			return err
 		}
 	}
-	return errors.Join(matchParents(kept, moves[len(moves)-1][1], next), flushFileSystem(kept))
+	return errors.Join(matchParents(kept, moves[len(moves)-1][1], next), durable.FlushAll(kept))
 }
 
 // lookUp finds a path in an image's layers.

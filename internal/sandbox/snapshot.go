@@ -19,6 +19,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/driver"
+	"github.com/paddock-sandbox/paddock/internal/durable"
 	"github.com/paddock-sandbox/paddock/internal/saved"
 	"github.com/paddock-sandbox/paddock/internal/store"
 )
@@ -198,7 +199,7 @@ func (m *Manager) keep(ctx context.Context, s *snapshot, name string) error {
 	s.Record.Network = api.Network{} // only a fork inherits it, and it would keep inline secrets alive
 	details, err := json.Marshal(s)
 	if err == nil {
-		err = flushFileSystem(s.dir)
+		err = durable.FlushAll(s.dir)
 	}
 	if err == nil {
 		err = m.Store.AddSnapshot(context.WithoutCancel(ctx), store.Snapshot{ID: s.id, Name: name, Details: details})
@@ -211,15 +212,6 @@ func (m *Manager) keep(ctx context.Context, s *snapshot, name string) error {
 	}
 	s.name = name
 	return m.enlist(s)
-}
-
-func flushFileSystem(dir string) error {
-	file, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return unix.Syncfs(int(file.Fd()))
 }
 
 // enlist makes a snapshot that has a row findable.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/guest/wire"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 func (s *Server) archiveRoutes() map[string]handler {
@@ -59,7 +60,7 @@ func (s *Server) writeArchive(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set("Connection", "close")
 		return adviseOnCopy(r, err)
 	}
-	return writeJSON(w, http.StatusOK, result)
+	return httpjson.Write(w, http.StatusOK, result)
 }
 
 // adviseOnCopy says which side a path is on, and what to do next.

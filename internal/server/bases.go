@@ -8,6 +8,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/filestamp"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 // maxManifestBytes leaves room for api.MaxManifestEntries with long names.
@@ -37,7 +38,7 @@ func (s *Server) beginBase(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, upload)
+	return httpjson.Write(w, http.StatusOK, upload)
 }
 
 func (s *Server) renewBase(w http.ResponseWriter, r *http.Request) error {
@@ -49,7 +50,7 @@ func (s *Server) renewBase(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, api.BaseUpload{ID: id})
+	return httpjson.Write(w, http.StatusOK, api.BaseUpload{ID: id})
 }
 
 func (s *Server) completeBase(w http.ResponseWriter, r *http.Request) error {
@@ -62,7 +63,7 @@ func (s *Server) completeBase(w http.ResponseWriter, r *http.Request) error {
 
 func (s *Server) latestRepositories(w http.ResponseWriter, r *http.Request) error {
 	repositories := s.bases.LatestRepositories(api.Text(r.URL.Query().Get("folder")))
-	return writeJSON(w, http.StatusOK, append([]api.Repository{}, repositories...))
+	return httpjson.Write(w, http.StatusOK, append([]api.Repository{}, repositories...))
 }
 
 // commits answers a POST as it does a GET, once it has added to the record.
@@ -85,5 +86,5 @@ func (s *Server) commits(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, commits)
+	return httpjson.Write(w, http.StatusOK, commits)
 }

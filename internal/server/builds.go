@@ -8,6 +8,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/build"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 func (s *Server) buildRoutes() map[string]handler {
@@ -26,7 +27,7 @@ func (s *Server) planBuild(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, plan)
+	return httpjson.Write(w, http.StatusOK, plan)
 }
 
 // build replies with a line for each api.BuildEvent. A caller that leaves ends the build.

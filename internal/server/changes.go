@@ -11,6 +11,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/content"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/patch"
 	"github.com/paddock-sandbox/paddock/internal/workspace"
 )
@@ -48,7 +49,7 @@ func (s *Server) withCopy(call func(http.ResponseWriter, *http.Request, workspac
 			w.WriteHeader(http.StatusNoContent)
 			return nil
 		default:
-			return writeJSON(w, http.StatusOK, reply)
+			return httpjson.Write(w, http.StatusOK, reply)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 func (s *Server) coldRoutes() map[string]handler {
@@ -22,7 +23,7 @@ func (s *Server) listArchives(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, archives)
+	return httpjson.Write(w, http.StatusOK, archives)
 }
 
 func (s *Server) adoptArchive(w http.ResponseWriter, r *http.Request) error {
@@ -34,7 +35,7 @@ func (s *Server) adoptArchive(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, sandbox)
+	return httpjson.Write(w, http.StatusOK, sandbox)
 }
 
 func (s *Server) deleteArchive(w http.ResponseWriter, r *http.Request) error {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 func (s *Server) consoleRoutes() map[string]handler {
@@ -28,5 +29,5 @@ func (s *Server) openConsole(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, login)
+	return httpjson.Write(w, http.StatusOK, login)
 }

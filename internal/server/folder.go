@@ -11,6 +11,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/guest/wire"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 func (s *Server) listFolder(w http.ResponseWriter, r *http.Request) error {
@@ -37,7 +38,7 @@ func (s *Server) listFolder(w http.ResponseWriter, r *http.Request) error {
 			others = append(others, entry)
 		}
 	}
-	return writeJSON(w, http.StatusOK, append(folders, others...))
+	return httpjson.Write(w, http.StatusOK, append(folders, others...))
 }
 
 func entryType(entry wire.Entry) api.ListedType {

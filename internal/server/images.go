@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/image/imagestore"
 )
 
@@ -24,11 +25,11 @@ func (s *Server) imageRoutes() map[string]handler {
 			if err != nil {
 				return err
 			}
-			return writeJSON(w, http.StatusOK, all)
+			return httpjson.Write(w, http.StatusOK, all)
 		},
 		"GET /v1/images/{ref}": func(w http.ResponseWriter, r *http.Request) error { return s.describeImage(w, r.PathValue("ref")) },
 		"GET /v1/images/{ref}/origin": func(w http.ResponseWriter, r *http.Request) error {
-			return writeJSON(w, http.StatusOK, s.sandboxes.ImageOrigin(r.PathValue("ref")))
+			return httpjson.Write(w, http.StatusOK, s.sandboxes.ImageOrigin(r.PathValue("ref")))
 		},
 		"DELETE /v1/images/{ref}":        removalRoute(s.sandboxes.RemoveImage),
 		"POST /v1/images/pull":           s.pullImage,
@@ -55,7 +56,7 @@ func (s *Server) describeImage(w http.ResponseWriter, ref string) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, image)
+	return httpjson.Write(w, http.StatusOK, image)
 }
 
 func (s *Server) pullImage(w http.ResponseWriter, r *http.Request) error {
@@ -151,7 +152,7 @@ func (s *Server) importImages(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusCreated, images)
+	return httpjson.Write(w, http.StatusCreated, images)
 }
 
 func (s *Server) exportImage(w http.ResponseWriter, r *http.Request) error {
@@ -204,5 +205,5 @@ func (s *Server) switchImage(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, sandbox)
+	return httpjson.Write(w, http.StatusOK, sandbox)
 }

@@ -2,7 +2,11 @@
 
 package server
 
-import "net/http"
+import (
+	"net/http"
+
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
+)
 
 func (s *Server) memberRoutes() map[string]handler {
 	return map[string]handler{
@@ -11,7 +15,7 @@ func (s *Server) memberRoutes() map[string]handler {
 			if err != nil {
 				return err
 			}
-			return writeJSON(w, http.StatusOK, members)
+			return httpjson.Write(w, http.StatusOK, members)
 		},
 	}
 }

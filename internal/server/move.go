@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 func (s *Server) moveRoutes() map[string]handler {
@@ -30,7 +31,7 @@ func (s *Server) readPassport(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, passport)
+	return httpjson.Write(w, http.StatusOK, passport)
 }
 
 // depart holds the sandbox for as long as the caller keeps the reply open.
@@ -66,7 +67,7 @@ func (s *Server) decideMove(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, decision)
+	return httpjson.Write(w, http.StatusOK, decision)
 }
 
 func (s *Server) settleMove(w http.ResponseWriter, r *http.Request) error {
@@ -78,7 +79,7 @@ func (s *Server) settleMove(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, sandbox)
+	return httpjson.Write(w, http.StatusOK, sandbox)
 }
 
 func (s *Server) admit(w http.ResponseWriter, r *http.Request) error {
@@ -90,7 +91,7 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, admission)
+	return httpjson.Write(w, http.StatusOK, admission)
 }
 
 // arrive reads an api.ArrivalRequest, and the cargo right after it.
@@ -104,7 +105,7 @@ func (s *Server) arrive(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return refuseRest(w, err)
 	}
-	return writeJSON(w, http.StatusCreated, sandbox)
+	return httpjson.Write(w, http.StatusCreated, sandbox)
 }
 
 func (s *Server) sendImage(w http.ResponseWriter, r *http.Request) error {

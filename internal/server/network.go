@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/netlog"
 )
 
@@ -66,7 +67,7 @@ func (s *Server) netSummary(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, summary)
+	return httpjson.Write(w, http.StatusOK, summary)
 }
 
 // findNetLog prefers a sandbox that exists to a removed one of the same name.

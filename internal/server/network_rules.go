@@ -7,6 +7,7 @@ import (
 	"net/netip"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
@@ -21,7 +22,7 @@ func (s *Server) changeNetwork(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, sandbox)
+	return httpjson.Write(w, http.StatusOK, sandbox)
 }
 
 func (s *Server) explainNetwork(w http.ResponseWriter, r *http.Request) error {
@@ -38,5 +39,5 @@ func (s *Server) explainNetwork(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, answer)
+	return httpjson.Write(w, http.StatusOK, answer)
 }

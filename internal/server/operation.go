@@ -12,6 +12,7 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/api/openapi"
 	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 // changesNothing holds the last words of the routes that are no GET, and yet only read.
@@ -57,7 +58,7 @@ func (s *Server) readAuditLog(w http.ResponseWriter, r *http.Request) (err error
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, events)
+	return httpjson.Write(w, http.StatusOK, events)
 }
 
 func (s *Server) readMetrics(w http.ResponseWriter, r *http.Request) error {

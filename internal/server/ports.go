@@ -13,6 +13,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/guest/wire"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 // listPortsTimeout bounds how long a silent guest can hold up a pause.
@@ -64,5 +65,5 @@ func (s *Server) listPorts(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, ports)
+	return httpjson.Write(w, http.StatusOK, ports)
 }

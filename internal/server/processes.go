@@ -15,6 +15,7 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/guest/guestclient"
 	"github.com/paddock-sandbox/paddock/internal/guest/wire"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 func (s *Server) processRoutes() map[string]handler {
@@ -50,7 +51,7 @@ func (s *Server) startProcess(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return adviseOnStart(r, err)
 		}
-		return writeJSON(w, http.StatusCreated, process)
+		return httpjson.Write(w, http.StatusCreated, process)
 	}
 	conn, attachment, err := agent.Transport().Start(r.Context(), command, false)
 	if err != nil {
@@ -70,7 +71,7 @@ func adviseOnStart(r *http.Request, err error) error {
 func (s *Server) listProcesses(w http.ResponseWriter, r *http.Request) error {
 	agent, release, err := s.sandboxes.RunningAgent(r.Context(), r.PathValue("ref"))
 	if api.IsKind(err, api.Conflict) {
-		return writeJSON(w, http.StatusOK, []api.Process{})
+		return httpjson.Write(w, http.StatusOK, []api.Process{})
 	}
 	if err != nil {
 		return err
@@ -80,7 +81,7 @@ func (s *Server) listProcesses(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, processes)
+	return httpjson.Write(w, http.StatusOK, processes)
 }
 
 // processRoute is a route about one process. It never starts the sandbox.
@@ -142,7 +143,7 @@ func killProcess(w http.ResponseWriter, r *http.Request, agent *guestclient.Clie
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, process)
+	return httpjson.Write(w, http.StatusOK, process)
 }
 
 func wantsStream(r *http.Request) bool {

@@ -4,14 +4,12 @@
 package server
 
 import (
-	"encoding/json"
-	"errors"
-	"io"
 	"log/slog"
 	"net/http"
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 // maxRequestBytes bounds a JSON request. Files and streams are not JSON.
@@ -34,7 +32,7 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		failure.Kind = api.Exhausted
 		failure.Hint = strings.TrimSpace("The disk that holds Paddock's state is full. `paddock prune` and `paddock rm` free some. " + failure.Hint)
 	}
-	_ = writeJSON(w, failure.Kind.HTTPStatus(), failure)
+	_ = httpjson.Write(w, failure.Kind.HTTPStatus(), failure)
 }
 
 // saysDiskIsFull goes by the words, which are all that SQLite or a sandbox's kernel passes on.
@@ -42,28 +40,6 @@ func saysDiskIsFull(message string) bool {
 	return strings.Contains(message, "no space left on device") || strings.Contains(message, "database or disk is full")
 }
 
-// readJSON refuses unknown fields, so that nothing asked for is silently dropped.
 func readJSON(w http.ResponseWriter, r *http.Request, into any) error {
-	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestBytes))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
-	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return api.Errorf(api.Invalid, "the request is larger than %d MiB", large.Limit>>20).WithHint("Send large data as a file.")
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		return api.Errorf(api.Invalid, "bad request body: %w", err).
-			WithHint("If Paddock was upgraded, run `paddock daemon stop`; sandboxes go on.")
-	}
-	return nil
-}
-
-func writeJSON(w http.ResponseWriter, status int, value any) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_, _ = w.Write(append(data, '\n')) // a caller that has gone needs no reply
-	return nil
+	return httpjson.Read(w, r, maxRequestBytes, "If Paddock was upgraded, run `paddock daemon stop`; sandboxes go on.", into)
 }

@@ -7,13 +7,14 @@ import (
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 func (s *Server) sandboxRoutes() map[string]handler {
 	return map[string]handler{
 		"POST /v1/sandboxes": s.createSandbox,
 		"GET /v1/sandboxes": func(w http.ResponseWriter, _ *http.Request) error {
-			return writeJSON(w, http.StatusOK, s.sandboxes.List())
+			return httpjson.Write(w, http.StatusOK, s.sandboxes.List())
 		},
 		"GET /v1/sandboxes/{ref}": sandboxRoute(func(_ context.Context, ref string) (api.Sandbox, error) {
 			return s.sandboxes.Inspect(ref)
@@ -33,7 +34,7 @@ func sandboxRoute(call func(ctx context.Context, ref string) (api.Sandbox, error
 		if err != nil {
 			return err
 		}
-		return writeJSON(w, http.StatusOK, sandbox)
+		return httpjson.Write(w, http.StatusOK, sandbox)
 	}
 }
 
@@ -49,7 +50,7 @@ func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusCreated, sandbox)
+	return httpjson.Write(w, http.StatusCreated, sandbox)
 }
 
 func (s *Server) removeSandbox(w http.ResponseWriter, r *http.Request) error {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 func (s *Server) scheduleRoutes() map[string]handler {
@@ -30,7 +31,7 @@ func (s *Server) addSchedule(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusCreated, added)
+	return httpjson.Write(w, http.StatusCreated, added)
 }
 
 func (s *Server) listSchedules(w http.ResponseWriter, r *http.Request) error {
@@ -38,7 +39,7 @@ func (s *Server) listSchedules(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, schedules)
+	return httpjson.Write(w, http.StatusOK, schedules)
 }
 
 func (s *Server) removeSchedule(w http.ResponseWriter, r *http.Request) error {
@@ -54,7 +55,7 @@ func (s *Server) runSchedule(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusCreated, run)
+	return httpjson.Write(w, http.StatusCreated, run)
 }
 
 func (s *Server) listScheduleRuns(w http.ResponseWriter, r *http.Request) error {
@@ -62,7 +63,7 @@ func (s *Server) listScheduleRuns(w http.ResponseWriter, r *http.Request) error 
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, runs)
+	return httpjson.Write(w, http.StatusOK, runs)
 }
 
 func (s *Server) scheduleLog(w http.ResponseWriter, r *http.Request) error {
@@ -74,5 +75,5 @@ func (s *Server) scheduleLog(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, log)
+	return httpjson.Write(w, http.StatusOK, log)
 }

@@ -6,12 +6,13 @@ import (
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 func (s *Server) secretRoutes() map[string]handler {
 	return map[string]handler{
 		"GET /v1/secrets": func(w http.ResponseWriter, _ *http.Request) error {
-			return writeJSON(w, http.StatusOK, s.sandboxes.Secrets.List())
+			return httpjson.Write(w, http.StatusOK, s.sandboxes.Secrets.List())
 		},
 		"PUT /v1/secrets/{name}":       s.setSecret,
 		"PUT /v1/secrets/{name}/value": s.rotateSecret,
@@ -28,7 +29,7 @@ func (s *Server) setSecret(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, secret)
+	return httpjson.Write(w, http.StatusOK, secret)
 }
 
 func (s *Server) rotateSecret(w http.ResponseWriter, r *http.Request) error {
@@ -40,7 +41,7 @@ func (s *Server) rotateSecret(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, secret)
+	return httpjson.Write(w, http.StatusOK, secret)
 }
 
 func (s *Server) removeSecret(w http.ResponseWriter, r *http.Request) error {

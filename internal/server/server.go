@@ -10,6 +10,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/build"
 	"github.com/paddock-sandbox/paddock/internal/console"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/operator"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/schedule"
@@ -84,7 +85,7 @@ func New(daemon Daemon, sandboxes *sandbox.Manager) http.Handler {
 func (s *Server) daemonRoutes() map[string]handler {
 	return map[string]handler{
 		"GET /v1/daemon": func(w http.ResponseWriter, _ *http.Request) error {
-			return writeJSON(w, http.StatusOK, s.daemon.Status())
+			return httpjson.Write(w, http.StatusOK, s.daemon.Status())
 		},
 		"POST /v1/daemon/stop": func(w http.ResponseWriter, _ *http.Request) error {
 			s.daemon.Stop()

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 func (s *Server) snapshotFileRoutes() map[string]handler {
@@ -69,5 +70,5 @@ func (s *Server) importSnapshot(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return refuseRest(w, err)
 	}
-	return writeJSON(w, http.StatusCreated, imported)
+	return httpjson.Write(w, http.StatusCreated, imported)
 }

@@ -5,6 +5,8 @@ package server
 import (
 	"context"
 	"net/http"
+
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 func (s *Server) snapshotRoutes() map[string]handler {
@@ -15,14 +17,14 @@ func (s *Server) snapshotRoutes() map[string]handler {
 		"POST /v1/sandboxes/{ref}/snapshots": requestRoute(http.StatusCreated, s.sandboxes.Snapshot),
 		"POST /v1/sandboxes/{ref}/rollback":  requestRoute(http.StatusOK, s.sandboxes.Rollback),
 		"GET /v1/snapshots": func(w http.ResponseWriter, _ *http.Request) error {
-			return writeJSON(w, http.StatusOK, s.sandboxes.Snapshots())
+			return httpjson.Write(w, http.StatusOK, s.sandboxes.Snapshots())
 		},
 		"GET /v1/snapshots/{name}": func(w http.ResponseWriter, r *http.Request) error {
 			snapshot, err := s.sandboxes.InspectSnapshot(r.PathValue("name"))
 			if err != nil {
 				return err
 			}
-			return writeJSON(w, http.StatusOK, snapshot)
+			return httpjson.Write(w, http.StatusOK, snapshot)
 		},
 		"DELETE /v1/snapshots/{name}": func(w http.ResponseWriter, r *http.Request) error {
 			if err := s.sandboxes.RemoveSnapshot(r.Context(), r.PathValue("name")); err != nil {
@@ -45,6 +47,6 @@ func requestRoute[In, Out any](status int, call func(ctx context.Context, ref st
 		if err != nil {
 			return err
 		}
-		return writeJSON(w, status, reply)
+		return httpjson.Write(w, status, reply)
 	}
 }

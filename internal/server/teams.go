@@ -8,18 +8,19 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 func (s *Server) teamRoutes() map[string]handler {
 	return map[string]handler{
 		"GET /v1/server": func(w http.ResponseWriter, _ *http.Request) error {
-			return writeJSON(w, http.StatusOK, s.daemon.ServerStatus())
+			return httpjson.Write(w, http.StatusOK, s.daemon.ServerStatus())
 		},
 		"GET /v1/teams": func(w http.ResponseWriter, _ *http.Request) error {
-			return writeJSON(w, http.StatusOK, s.daemon.Teams().Teams())
+			return httpjson.Write(w, http.StatusOK, s.daemon.Teams().Teams())
 		},
 		"GET /v1/keys": func(w http.ResponseWriter, _ *http.Request) error {
-			return writeJSON(w, http.StatusOK, append(s.daemon.Teams().Keys(), s.daemon.Operators().List()...))
+			return httpjson.Write(w, http.StatusOK, append(s.daemon.Teams().Keys(), s.daemon.Operators().List()...))
 		},
 		"PUT /v1/teams/{name}":          s.setTeam,
 		"POST /v1/teams/{name}/env-key": s.envKey,
@@ -43,7 +44,7 @@ func (s *Server) setTeam(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	s.sandboxes.Meter.KeepBudgets(r.Context())
-	return writeJSON(w, http.StatusOK, team)
+	return httpjson.Write(w, http.StatusOK, team)
 }
 
 func (s *Server) envKey(w http.ResponseWriter, r *http.Request) error {
@@ -52,7 +53,7 @@ func (s *Server) envKey(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	audit.Subject(r.Context(), cmp.Or(key.Team, "operator")+"/"+key.ID)
-	return writeJSON(w, http.StatusOK, key)
+	return httpjson.Write(w, http.StatusOK, key)
 }
 
 func (s *Server) createKey(w http.ResponseWriter, r *http.Request) error {
@@ -71,7 +72,7 @@ func (s *Server) createKey(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	audit.Subject(r.Context(), cmp.Or(key.Team, "operator")+"/"+key.ID)
-	return writeJSON(w, http.StatusCreated, key)
+	return httpjson.Write(w, http.StatusCreated, key)
 }
 
 // revokeKey takes the key in the body, since paths are logged.
@@ -88,5 +89,5 @@ func (s *Server) revokeKey(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	audit.Subject(r.Context(), cmp.Or(key.Team, "operator")+"/"+key.ID)
-	return writeJSON(w, http.StatusOK, key)
+	return httpjson.Write(w, http.StatusOK, key)
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 func (s *Server) tierRoutes() map[string]handler {
@@ -20,7 +21,7 @@ func (s *Server) listTiers(w http.ResponseWriter, _ *http.Request) error {
 			tiers = append(tiers, tier)
 		}
 	}
-	return writeJSON(w, http.StatusOK, tiers)
+	return httpjson.Write(w, http.StatusOK, tiers)
 }
 
 func (s *Server) inspectTier(w http.ResponseWriter, r *http.Request) error {
@@ -28,5 +29,5 @@ func (s *Server) inspectTier(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, tier)
+	return httpjson.Write(w, http.StatusOK, tier)
 }

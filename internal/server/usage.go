@@ -10,6 +10,7 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/config"
 	"github.com/paddock-sandbox/paddock/internal/cost"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 func (s *Server) usageRoutes() map[string]handler {
@@ -52,7 +53,7 @@ func (s *Server) readUsage(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, report)
+	return httpjson.Write(w, http.StatusOK, report)
 }
 
 func (s *Server) readCost(w http.ResponseWriter, r *http.Request) (err error) {
@@ -97,7 +98,7 @@ func (s *Server) replyWithCost(w http.ResponseWriter, r *http.Request, options a
 	if options.HostMonthlyUSD <= 0 {
 		options.HostMonthlyUSD = s.sandboxes.Settings.Amount(config.HostMonthly)
 	}
-	return writeJSON(w, http.StatusOK, prices.Replay(work, options))
+	return httpjson.Write(w, http.StatusOK, prices.Replay(work, options))
 }
 
 func (s *Server) readSamples(w http.ResponseWriter, r *http.Request) error {
@@ -109,7 +110,7 @@ func (s *Server) readSamples(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, s.sandboxes.Meter.Samples(found.ID, since))
+	return httpjson.Write(w, http.StatusOK, s.sandboxes.Meter.Samples(found.ID, since))
 }
 
 func (s *Server) readAvailability(w http.ResponseWriter, r *http.Request) error {
@@ -117,5 +118,5 @@ func (s *Server) readAvailability(w http.ResponseWriter, r *http.Request) error 
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, record)
+	return httpjson.Write(w, http.StatusOK, record)
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 func (s *Server) volumeRoutes() map[string]handler {
@@ -16,7 +17,7 @@ func (s *Server) volumeRoutes() map[string]handler {
 			if err != nil {
 				return err
 			}
-			return writeJSON(w, http.StatusOK, all)
+			return httpjson.Write(w, http.StatusOK, all)
 		},
 		"POST /v1/volumes": func(w http.ResponseWriter, r *http.Request) error {
 			var request api.CreateVolumeRequest
@@ -27,7 +28,7 @@ func (s *Server) volumeRoutes() map[string]handler {
 			if err != nil {
 				return err
 			}
-			return writeJSON(w, http.StatusCreated, volume)
+			return httpjson.Write(w, http.StatusCreated, volume)
 		},
 		"DELETE /v1/volumes/{ref}": removalRoute(volumes.Remove),
 	}

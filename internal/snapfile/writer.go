@@ -10,16 +10,15 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"hash"
 	"io"
 	"os"
 
 	"github.com/klauspost/compress/zstd"
-	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/sparse"
 )
 
 // Writer writes a snapshot file. One that is not finished has no checksum, and reads as cut short.
@@ -101,17 +100,8 @@ func (w *Writer) content(file *os.File) error {
 	if err == nil {
 		err = w.write(uint64Bytes(info.Size()))
 	}
-	for offset := int64(0); err == nil && offset < info.Size(); {
-		if offset, err = file.Seek(offset, unix.SEEK_DATA); errors.Is(err, unix.ENXIO) {
-			return w.write(uint32Bytes(0))
-		}
-		var end int64
-		if err == nil {
-			end, err = file.Seek(offset, unix.SEEK_HOLE)
-		}
-		if err == nil {
-			offset, err = end, w.extents(file, offset, min(end, info.Size()))
-		}
+	if err == nil {
+		err = sparse.Each(int(file.Fd()), info.Size(), func(data sparse.Extent) error { return w.extents(file, data.Start, data.End) })
 	}
 	if err != nil {
 		return err

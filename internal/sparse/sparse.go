@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package sparse reads files that are mostly holes, at the cost of what they hold.
+// Package sparse reads and copies files that are mostly holes, at the cost of what they hold.
 package sparse
 
 import (
@@ -15,22 +15,33 @@ import (
 // Extent is a part of a file that may hold other bytes than zeros.
 type Extent struct{ Start, End int64 }
 
-// Extents lists those of the first size bytes, in order. It moves the file's offset.
-func Extents(file *os.File, size int64) (extents []Extent, err error) {
+// Each visits those of the first size bytes, in order. It moves the file's offset.
+func Each(fd int, size int64, visit func(Extent) error) error {
 	for offset := int64(0); offset < size; {
-		start, err := file.Seek(offset, unix.SEEK_DATA)
+		start, err := unix.Seek(fd, offset, unix.SEEK_DATA)
 		if errors.Is(err, unix.ENXIO) || err == nil && start >= size {
 			break
 		}
 		if err == nil {
-			offset, err = file.Seek(start, unix.SEEK_HOLE)
+			offset, err = unix.Seek(fd, start, unix.SEEK_HOLE)
+		}
+		if err == nil {
+			err = visit(Extent{start, min(offset, size)})
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
-		extents = append(extents, Extent{start, min(offset, size)})
 	}
-	return extents, nil
+	return nil
+}
+
+// Extents lists what Each visits.
+func Extents(file *os.File, size int64) (extents []Extent, err error) {
+	err = Each(int(file.Fd()), size, func(extent Extent) error {
+		extents = append(extents, extent)
+		return nil
+	})
+	return extents, err
 }
 
 // CRC32C is the checksum of the first size bytes, holes included.

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/durable"
 	"github.com/paddock-sandbox/paddock/internal/layer"
 	"github.com/paddock-sandbox/paddock/internal/snapfile"
 )
@@ -62,12 +63,7 @@ func (s *Store) Unpack(ctx context.Context, name, sum string, from io.Reader) er
 	if err := os.Rename(draft, filepath.Join(s.dir, name)); err != nil {
 		return err
 	}
-	top, err := os.Open(s.dir)
-	if err != nil {
-		return err
-	}
-	defer top.Close()
-	return unix.Syncfs(int(top.Fd()))
+	return durable.FlushAll(s.dir)
 }
 
 // Names lists the volumes without measuring them.

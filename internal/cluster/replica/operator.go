@@ -14,6 +14,7 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/audit"
 	"github.com/paddock-sandbox/paddock/internal/cluster"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 )
 
@@ -48,7 +49,7 @@ func (r *Replica) Operator(self Process) http.Handler {
 			if value, err := answer(request); err != nil {
 				failNative(w)(err)
 			} else {
-				writeJSON(w, http.StatusOK, value)
+				_ = httpjson.Write(w, http.StatusOK, value)
 			}
 		})
 	}
@@ -67,7 +68,7 @@ func (r *Replica) Operator(self Process) http.Handler {
 }
 
 func failNative(w http.ResponseWriter) func(error) {
-	return func(err error) { writeJSON(w, api.AsError(err).Kind.HTTPStatus(), api.AsError(err)) }
+	return func(err error) { _ = httpjson.Write(w, api.AsError(err).Kind.HTTPStatus(), api.AsError(err)) }
 }
 
 func refuse(request *http.Request) (any, error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/cluster"
 	"github.com/paddock-sandbox/paddock/internal/e2b"
 	"github.com/paddock-sandbox/paddock/internal/edge"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/team"
 )
 
@@ -170,13 +171,6 @@ func (r *Replica) toInside(w http.ResponseWriter, request *http.Request, id stri
 		if request.Header.Get("Connect-Protocol-Version") != "" {
 			body["code"] = "unavailable"
 		}
-		writeJSON(w, status, body)
+		_ = httpjson.Write(w, status, body)
 	})
-}
-
-func writeJSON(w http.ResponseWriter, status int, value any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(value) // a caller that has gone needs no reply
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/daytona"
 	"github.com/paddock-sandbox/paddock/internal/e2b"
 	"github.com/paddock-sandbox/paddock/internal/edge"
+	"github.com/paddock-sandbox/paddock/internal/httpjson"
 	"github.com/paddock-sandbox/paddock/internal/vercel"
 )
 
@@ -28,7 +29,7 @@ func (r *Replica) mountVendors(front *edge.Server) {
 func (r *Replica) serveVendor(v adapter.Vendor, w http.ResponseWriter, request *http.Request) {
 	fail := func(err error) {
 		status, message := e2b.Explain(request, err)
-		writeJSON(w, status, v.Failure(status, message))
+		_ = httpjson.Write(w, status, v.Failure(status, message))
 	}
 	ref := request.PathValue("sandbox")
 	if strings.HasSuffix(request.Pattern, "/snapshots") {

@@ -13,7 +13,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 	"sync"
 	"time"
 
@@ -260,16 +259,6 @@ func (d *Draft) Config(manifest *v1.Manifest) (*v1.ConfigFile, error) {
 	return config, nil
 }
 
-// Runs reports whether this machine runs images of a platform, which may be unknown.
-func Runs(p *v1.Platform) bool {
-	return p == nil || p.OS == "linux" && (p.Architecture == runtime.GOARCH || p.Architecture == "")
-}
-
-func wrongPlatform(offered string) error {
-	return api.Errorf(api.Unsupported, "the image is for %.300s, and this machine is linux/%s", offered, runtime.GOARCH).
-		WithHint("Use an image that was built for this platform.")
-}
-
 // Commit unpacks the image that manifest describes, and makes it visible under
 // the names. Its blobs must all be there. Progress may be nil.
 func (d *Draft) Commit(ctx context.Context, rawManifest []byte, names []string, progress func(api.ImageProgress)) (*Image, error) {
@@ -319,18 +308,10 @@ func (d *Draft) prepare(ctx context.Context, rawManifest []byte, names []string,
 	return &prepared{img.Digest, img.files(), size, normal}, nil
 }
 
-func syncFileSystem(dir string) error {
-	file, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(unix.Syncfs(int(file.Fd())), file.Close())
-}
-
 // publish makes all the images visible, or none.
 func (d *Draft) publish(ctx context.Context, images ...*prepared) error {
 	// Files are trusted by their names, so they must not come back from a power cut empty.
-	if err := errors.Join(syncFileSystem(d.dir), ctx.Err()); err != nil {
+	if err := errors.Join(durable.FlushAll(d.dir), ctx.Err()); err != nil {
 		return err
 	}
 	s := d.store

@@ -10,7 +10,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"mime"
 	"path"
 	"regexp"
 	"strings"
@@ -348,58 +347,4 @@ func (s *saved) ociImages() (images []savedImage, err error) {
 		_, err = choosePlatform(top.Manifests)
 	}
 	return images, err
-}
-
-// ChooseManifest follows indexes from start to the manifest for this machine.
-func ChooseManifest(start v1.Descriptor, fetch func(v1.Descriptor) ([]byte, error)) ([]byte, error) {
-	for range maxIndexDepth {
-		raw, err := fetch(start)
-		kind, _, _ := mime.ParseMediaType(string(start.MediaType)) // a registry's may have parameters
-		if err != nil || !types.MediaType(kind).IsIndex() {
-			return raw, err
-		}
-		if len(raw) > MaxJSONBytes {
-			return nil, errLargeDescription()
-		}
-		list, err := v1.ParseIndexManifest(bytes.NewReader(raw))
-		if err != nil {
-			return nil, api.Errorf(api.Invalid, "the image's index is damaged: %w", err)
-		}
-		if start, err = choosePlatform(list.Manifests); err != nil {
-			return nil, err
-		}
-	}
-	return nil, api.Errorf(api.Invalid, "the image's indexes nest more than %d deep", maxIndexDepth)
-}
-
-// mayBeImage is false for the rest that an index may list, which a reader must pass over.
-func mayBeImage(entry v1.Descriptor) bool {
-	known := entry.MediaType == "" || entry.MediaType.IsImage() || entry.MediaType.IsIndex()
-	return known && (entry.ArtifactType == "" || types.MediaType(entry.ArtifactType).IsConfig())
-}
-
-// choosePlatform prefers the variant that every processor of the kind can run.
-func choosePlatform(entries []v1.Descriptor) (v1.Descriptor, error) {
-	var offered []string
-	var usable []v1.Descriptor
-	for _, entry := range entries {
-		switch p := entry.Platform; {
-		case !mayBeImage(entry):
-		case !Runs(p):
-			if p.OS != "unknown" {
-				offered = append(offered, p.String())
-			}
-		case p != nil && (p.Variant == "" || p.Variant == "v1" || p.Variant == "v8"):
-			return entry, nil
-		default:
-			usable = append(usable, entry)
-		}
-	}
-	if len(usable)+len(offered) == 0 {
-		return v1.Descriptor{}, api.Errorf(api.Unsupported, "its index lists no container image")
-	}
-	if len(usable) == 0 {
-		return v1.Descriptor{}, wrongPlatform(strings.Join(offered, ", "))
-	}
-	return usable[0], nil
 }

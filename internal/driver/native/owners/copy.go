@@ -5,7 +5,6 @@ package owners
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path"
 
@@ -13,6 +12,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/layer"
+	"github.com/paddock-sandbox/paddock/internal/sparse"
 )
 
 // copier does a Copy or a View. A view is laid directly over its layer, so it
@@ -204,45 +204,8 @@ func (c copier) copyRegular(o *original, dirfd int) error {
 		return err
 	}
 	defer closeFD(fd)
-	if err := copyData(fd, o.fd, o.st.Size); err != nil {
+	if err := sparse.Copy(fd, o.fd, o.st.Size); err != nil {
 		return err
 	}
 	return c.setAttr(fd, o.attr)
-}
-
-// copyData keeps holes, which cost their maker nothing.
-func copyData(to, from int, size int64) error {
-	for at := int64(0); at < size; {
-		start, err := unix.Seek(from, at, unix.SEEK_DATA)
-		if errors.Is(err, unix.ENXIO) {
-			break
-		}
-		if err == nil {
-			at, err = unix.Seek(from, start, unix.SEEK_HOLE)
-		}
-		if err == nil {
-			err = copyRange(to, from, start, at)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return unix.Ftruncate(to, size)
-}
-
-func copyRange(to, from int, start, end int64) error {
-	for start < end {
-		length, in, out := int(min(end-start, 1<<30)), start, start
-		n, err := unix.CopyFileRange(from, &in, to, &out, length, 0)
-		if errors.Is(err, unix.EXDEV) {
-			if _, err = unix.Seek(to, start, io.SeekStart); err == nil {
-				n, err = unix.Sendfile(to, from, &in, length)
-			}
-		}
-		if err != nil || n == 0 {
-			return err
-		}
-		start += int64(n)
-	}
-	return nil
 }
