@@ -172,12 +172,13 @@ func (a *app) finishMoves(ctx context.Context) {
 			continue
 		}
 		note, err := readMoveNote(held.path)
+		gone := errors.Is(err, fs.ErrNotExist)
 		if err == nil {
 			if err = a.finishMove(ctx, note); err != nil {
 				a.sayf("the move of sandbox %s from %s to %s cannot be finished yet: %v", note.Sandbox, note.From, note.To, err)
 			}
 		}
-		held.release(err == nil || errors.Is(err, fs.ErrNotExist))
+		held.release(err == nil || gone)
 	}
 }
 

@@ -34,6 +34,8 @@ type Cluster interface {
 	// Marked returns the sandboxes that have one of Index's marks, newest first. Tenant finds one by its id.
 	Marked(ctx context.Context, mark string) ([]sandbox.Tenant, error)
 	Tenant(ctx context.Context, id string) (_ sandbox.Tenant, found bool, _ error)
+	// MarkedElsewhere returns the id of one that is not on this node, even if it is lost, or else nothing.
+	MarkedElsewhere(ctx context.Context, mark string) (id string, _ error)
 	// ClaimName keeps a name, by its mark, until release.
 	ClaimName(ctx context.Context, mark, name string) (release func(), err error)
 
@@ -67,6 +69,9 @@ func Index(t sandbox.Tenant) (phase string, marks []string) {
 	for name, value := range t.Labels {
 		marks = append(marks, labelMark(t.Team, name, value))
 	}
+	for _, mount := range t.Volumes {
+		marks = append(marks, volumeMark(mount.Name))
+	}
 	if t.Suspended() {
 		return paused, marks
 	}
@@ -85,6 +90,8 @@ func templateMark(team, name string) string { return digest([]string{team, name}
 
 func vendorMark(team, vendor string) string { return digest([]any{team, vendor, nil})[:32] }
 
+func volumeMark(stored string) string { return digest([]string{stored})[:32] }
+
 // NameMark stands for a sandbox's name in a vendor's API, or without team and vendor, in Paddock's own.
 func NameMark(team, vendor, name string) string { return digest([]any{team, vendor, nil, name})[:32] }
 
@@ -94,6 +101,18 @@ func (s *Server) marked(ctx context.Context, team, mark string) ([]sandbox.Tenan
 		return s.tenants(team), nil
 	}
 	return s.Cluster.Marked(ctx, mark)
+}
+
+// checkUnmountedElsewhere is for the sandboxes that this node cannot see, which could never wake without their volume.
+func (s *Server) checkUnmountedElsewhere(ctx context.Context, v *volume) error {
+	if s.Cluster == nil {
+		return nil
+	}
+	id, err := s.Cluster.MarkedElsewhere(ctx, volumeMark(v.stored()))
+	if id != "" {
+		return api.Errorf(api.Conflict, "volume %s is mounted in sandbox %s", v.Name, id).WithHint("Kill that first.")
+	}
+	return err
 }
 
 // exists errs on the side of yes.

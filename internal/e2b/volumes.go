@@ -106,6 +106,9 @@ func (s *Server) inspectVolume(w http.ResponseWriter, r *http.Request) error {
 
 func (s *Server) removeVolume(w http.ResponseWriter, r *http.Request) error {
 	v, err := s.catalog.of(teamOf(r)).volume(r.PathValue("volume"))
+	if err == nil {
+		err = s.checkUnmountedElsewhere(r.Context(), v)
+	}
 	if err != nil {
 		return err
 	}

@@ -137,6 +137,7 @@ func (s *apiStory) useCommandLine() (afterwards func()) {
 	wantSent("made-up-1")
 	far("create", "--image", "base", "--volume", "v:/mnt").Run().WantStatus(1).WantInStderr("tie them to one node")
 	far("snapshot", "dev", "saved").Run().WantStatus(1).WantInStderr("does not serve")
+	far("move", "dev", "--to", "local").Run().WantStatus(1).WantInStderr("does not serve")
 	return func() {
 		wantSent("made-up-1")
 		setSecret("made-up-2").WantStatus(0)
@@ -195,7 +196,7 @@ func (s *apiStory) useVolumes(sdk *steps) (afterwards func()) {
 
 // loseVolumes cuts off their node. No second copy is made, and they come back with it unless they were destroyed.
 func (s *apiStory) loseVolumes(sdk *steps) {
-	for _, name := range []string{"writer", "reader", "late"} {
+	for _, name := range []string{"writer", "reader"} {
 		sdk.do("kill", name)
 	}
 	s.b.cutOff(true)
@@ -206,6 +207,10 @@ func (s *apiStory) loseVolumes(sdk *steps) {
 
 	s.b.cutOff(true)
 	sdk.do("volumesAreAway", "data")
+	if said := sdk.do("destroyFails", "data"); !strings.Contains(said, "is mounted in sandbox") {
+		s.t.Errorf("destroying the volume of a lost sandbox gave %s", said)
+	}
+	sdk.do("kill", "late")
 	sdk.do("destroyVolume", "data")
 	sdk.do("destroyVolume", "unmounted")
 	sdk.do("makeVolume", "anew")

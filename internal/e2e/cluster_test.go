@@ -201,6 +201,7 @@ func (s *clusterStory) partition() {
 	s.cli.awaitSandbox(t, s.ids["box"], api.Lost, "b")
 	sdk.want("resting", "listed")
 	sdk.do("kill", "open")
+	s.cli("rm", s.ids["box"]).Run().WantStatus(1).WantInStderr("may hold work", "--force")
 
 	// Node b still reaches the bucket, and still believes that the archive is its own.
 	s.b.command("exec", s.ids["box"], "--", "true").Run().WantStatus(0)

@@ -101,8 +101,19 @@ func (n *Node) moveAll(ctx context.Context, wanted func() bool) error {
 			return move(ctx, name)
 		}
 	}
-	err := each(n.homes.On(n.ID), "the volumes of team", while(n.moveVolumes))
-	return errors.Join(err, each(n.sandboxes.IDs(), "sandbox", while(n.move)))
+	// Volumes may take all the time that there is, so the sandboxes that need none go first.
+	var free, tied []string
+	for _, id := range n.sandboxes.IDs() {
+		if t, _ := n.sandboxes.Lasting(id); isMovable(t) {
+			free = append(free, id)
+		} else {
+			tied = append(tied, id)
+		}
+	}
+	return errors.Join(
+		each(free, "sandbox", while(n.move)),
+		each(n.homes.On(n.ID), "the volumes of team", while(n.moveVolumes)),
+		each(tied, "sandbox", while(n.move)))
 }
 
 func each(names []string, kind string, do func(name string) error) error {

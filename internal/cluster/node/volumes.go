@@ -15,6 +15,7 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/e2b"
 	"github.com/paddock-sandbox/paddock/internal/sandbox"
 	"github.com/paddock-sandbox/paddock/internal/saved"
+	"github.com/paddock-sandbox/paddock/internal/store"
 )
 
 // A team's volumes have a door, as a sandbox has. Whoever shuts both shuts this one first.
@@ -25,7 +26,8 @@ func hasTeamVolumes(t sandbox.Tenant) bool { return t.Team != "" && len(t.Volume
 // holdsVolumes reports whether a team's volumes are on this node's disk, and can come to be on no other.
 func (n *Node) holdsVolumes(team string) bool {
 	_, held := n.heldVolumes.Load(team)
-	return held && n.homes.Of(team).Node == n.ID
+	home := n.homes.Of(team)
+	return held && home.Node == n.ID && home.Shelf == ""
 }
 
 // takeVolumes is holdsVolumes, once it has fetched them if they wait for a node.
@@ -54,7 +56,9 @@ func (n *Node) takeVolumes(ctx context.Context, team string) (held bool, _ error
 		}
 	})
 	if err == nil && home.Node == n.ID && home.Shelf != "" {
-		home, err = n.fetchVolumes(ctx, team, home)
+		if home, err = n.fetchVolumes(ctx, team, home); err != nil {
+			err = errors.Join(err, n.leaveOnShelf(ctx, team))
+		}
 	}
 	if err != nil || home.Node != n.ID {
 		return false, err
@@ -84,6 +88,16 @@ func (n *Node) fetchVolumes(ctx context.Context, team string, from cluster.Volum
 		n.emptyShelf(from.Shelf)
 	}
 	return home, err
+}
+
+// leaveOnShelf lets another node try for volumes that this one could not fetch, as for want of room.
+func (n *Node) leaveOnShelf(ctx context.Context, team string) error {
+	_, err := n.homes.Change(ctx, team, func(home *cluster.VolumeHome) {
+		if home.Node == n.ID && home.Shelf != "" {
+			home.Node = ""
+		}
+	})
+	return err
 }
 
 func (n *Node) emptyShelf(shelf string) {
@@ -133,9 +147,33 @@ func (n *Node) moveVolumes(ctx context.Context, team string) error {
 		errs = append(errs, n.handOver(ctx, p, err))
 	}
 	if err == nil {
-		n.dropVolumes(n.control.VolumesOf(team))
+		errs = append(errs, n.dropMoved(ctx, team))
 	}
 	return errors.Join(errs...)
+}
+
+// dropMoved spares volumes that have come back meanwhile, as when a drain is called off. They are then the only copy.
+func (n *Node) dropMoved(ctx context.Context, team string) error {
+	reopen, err := n.doors.shut(ctx, volumesDoor(team))
+	if err != nil {
+		return err
+	}
+	defer reopen()
+	if n.homes.Of(team).Node != n.ID {
+		n.dropVolumes(n.control.VolumesOf(team))
+	}
+	return nil
+}
+
+// MarkedElsewhere returns a sandbox with a mark that is not this node's: another's, a lost one, or one on its way.
+func (n *Node) MarkedElsewhere(ctx context.Context, mark string) (id string, _ error) {
+	rows, err := cluster.Get(ctx, n.Member, func(ctx context.Context) ([]store.Placement, error) { return n.Store.Marked(ctx, mark) })
+	for _, row := range rows {
+		if row.Node != n.ID {
+			return row.ID, nil
+		}
+	}
+	return "", err
 }
 
 // packUsers goes round until it finds no more, since a sandbox may fork before its door is shut.

@@ -5,6 +5,7 @@ package replica
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"net/url"
 	"slices"
@@ -44,6 +45,8 @@ func (r *Replica) Operator(self Process) http.Handler {
 		"/":                    refuse,
 
 		"POST /v1/sandboxes/{ref}/snapshots": refuse,
+		"GET /v1/sandboxes/{ref}/move/":      refuse,
+		"POST /v1/sandboxes/{ref}/move/":     refuse,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, request *http.Request) {
 			if value, err := answer(request); err != nil {
@@ -85,7 +88,19 @@ func (r *Replica) serveOwn(w http.ResponseWriter, request *http.Request) {
 }
 
 func (r *Replica) toOwner(w http.ResponseWriter, request *http.Request, id string) {
-	(&trip{Replica: r, purpose: cluster.PurposeOperator, sandbox: id}).forward(w, request, r.orKillLost(w, request, id, failNative(w)))
+	fail := failNative(w)
+	if request.URL.Query().Get("force") == "true" {
+		fail = r.orKillLost(w, request, id, fail)
+	} else if isRemoval(request) {
+		fail = func(err error) {
+			if errors.Is(err, errLost) {
+				err = api.Errorf(api.Conflict, "sandbox %s is lost with its node, and may hold work that was not applied", id).
+					WithHint("It comes back if the node does. To give it up, run `paddock rm --force " + id + "`.")
+			}
+			failNative(w)(err)
+		}
+	}
+	(&trip{Replica: r, purpose: cluster.PurposeOperator, sandbox: id}).forward(w, request, fail)
 }
 
 func (r *Replica) serveSchedule(w http.ResponseWriter, request *http.Request) {

@@ -125,10 +125,14 @@ func (r *Replica) serveSandbox(w http.ResponseWriter, request *http.Request) {
 // removal matches the routes at which DELETE removes a sandbox.
 var removal = regexp.MustCompile(`/sandbox(es)?/\{\w+\}$`)
 
+func isRemoval(request *http.Request) bool {
+	return request.Method == http.MethodDelete && removal.MatchString(request.Pattern)
+}
+
 // orKillLost lets the removal of a lost sandbox succeed.
 func (r *Replica) orKillLost(w http.ResponseWriter, request *http.Request, id string, fail func(error)) func(error) {
 	return func(err error) {
-		if errors.Is(err, errLost) && request.Method == http.MethodDelete && removal.MatchString(request.Pattern) {
+		if errors.Is(err, errLost) && isRemoval(request) {
 			var killed bool
 			killed, err = cluster.Get(request.Context(), r.Member, func(ctx context.Context) (bool, error) { return r.Store.KillLost(ctx, id) })
 			if killed && err == nil {

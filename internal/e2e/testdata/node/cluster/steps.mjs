@@ -105,6 +105,7 @@ const steps = {
     assert.match((await failure(Sandbox.create({ volumeMounts: { '/mnt/it': name } }))).message, /is away/)
   },
   destroyVolume: async (name) => assert.equal(await Volume.destroy(volumes[name].volumeId), true),
+  destroyFails: async (name) => (await failure(Volume.destroy(volumes[name].volumeId))).message,
   snapshotFails: async (name) => (await failure(boxes[name].sandbox.createSnapshot())).message,
 
   // Of many creates at once through all replicas, as many succeed as the quota allows.
