@@ -17,6 +17,7 @@ fi
 
 status=0
 run '^TestWork' || status=1
+PADDOCK_TEST_FULL=1 run '^TestGuestRootTakesMoreThanOneProcessorIfAllowed$' || status=1
 # `make test` runs these on gvisor. They need nothing that another tier lacks.
 portable='ExecStreams|TimeoutEndsTheWholeTree|CyclesWithAVolumeLeaveNothing|GitOverSSH|PostgreSQL|StreamsPassAndAreCutLive|HostSettingsReachTheGateway'
 portable="$portable|CommitsComeBackFromALinkedWorktree|CopyIsFaithfulAndLeavesNoLitter|CopyLeavesSecretsOut|ApplyGuardsTheHost|MemoryHogDiesAlone"

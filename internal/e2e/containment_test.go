@@ -143,6 +143,9 @@ func TestGuestRootTakesMoreThanOneProcessorIfAllowed(t *testing.T) {
 	}
 	EachTier(t, func(t *testing.T, e *Env) {
 		id := e.Create("--cpus", "2")
+		if e.Inspect(id).Isolation == api.MicroVMTier {
+			t.Skip("an emulated machine has one processor")
+		}
 		var used []float64
 		for range 5 {
 			if used = append(used, processorsUsed(e, id)); slices.Max(used) > oneProcessor {

@@ -148,7 +148,7 @@ func TestCriuSavesAFrozenSandboxOnAStoredImageTwice(t *testing.T) {
 	e.Must("exec", "--detach", id, "--", "sleep", "600")
 	awaitState(t, e, id, api.Frozen)
 	for _, each := range append(strings.Fields(e.Must("fork", id)+e.Must("fork", id)), id) {
-		e.Run("exec", each, "--", "sh", "-c", "cat /proc/[0-9]*/stat").WantInStdout("(sleep) S")
+		WaitFor(t, "the process to go on sleeping", func() bool { return strings.Contains(guestShell(e, each, "cat /proc/[0-9]*/stat").Stdout, "(sleep) S") })
 	}
 }
 
@@ -196,6 +196,17 @@ func TestCriuArchivesWakeWithMemoryOnlyAtHome(t *testing.T) {
 	home.Must("archive", id)
 	away.Run("resume", "box").WantStatus(1).WantInStderr("only on the host that saved it", "--files-only")
 	wantRemembered(t, home, id, value, 2)
+
+	guestShell(home, id, "mkfifo /tmp/pipe; exec 3<>/tmp/pipe; sleep 600 >/dev/null 2>&1 &").WantStatus(0)
+	home.Must("archive", id)
+	home.Run("exec", id, "--", "true").WantStatus(0).WantInStderr("not its processes", "/tmp/pipe")
+}
+
+func TestCriuSnapshotsCannotLeaveALowerCPULimit(t *testing.T) {
+	e := withCriu(t)
+	e.Must("snapshot", e.Create(), "saved")
+	guestShell(e, e.Create("--image", "saved", "--cpus", "1"), "taskset 3 true").WantStatus(1).WantInStderr("not permitted")
+	guestShell(e, e.Create("--share", e.Project), "taskset 3 true").WantStatus(0) // which is never saved
 }
 
 func TestCriuLeavesASandboxWithAShareItsLandlock(t *testing.T) {

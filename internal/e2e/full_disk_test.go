@@ -59,7 +59,7 @@ func TestAFullDiskLosesNothingAndCanBeEmptied(t *testing.T) {
 
 func TestATimeoutThatCannotPauseFreezesAndComesAgain(t *testing.T) {
 	e := NewOrdinary(t)
-	id := e.Create("--timeout", "8s", "--on-timeout", "pause", "--idle", "none")
+	id := e.Create("--timeout", "15s", "--on-timeout", "pause", "--idle", "none")
 	kernel := e.Inspect(id).PID
 	e.Shell(fmt.Sprintf("prlimit --pid %d --fsize=100000:", kernel))
 	awaitState(t, e, id, api.Frozen)

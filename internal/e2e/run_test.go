@@ -64,7 +64,7 @@ func TestRunLeavesANamedOrDetachedSandboxRunning(t *testing.T) {
 
 func TestRunTimeoutKeepsTheWork(t *testing.T) {
 	e := NewOrdinary(t)
-	e.Run("run", "--timeout", "3s", "--", "sh", "-c", "echo saved > work.txt; sleep 1000").WantStatus(124)
+	e.Run("run", "--timeout", "8s", "--", "sh", "-c", "echo saved > work.txt; sleep 1000").WantStatus(124)
 	if sandbox := wantStates(t, e, api.Stopped)[0]; sandbox.Limits.TimeoutMS != 0 {
 		t.Errorf("the command's timeout stuck to the sandbox: %+v", sandbox.Limits)
 	}

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -24,6 +25,10 @@ rm obsolete.txt; mv docs manual; chmod +x tool.sh; ln -s notes.txt link`
 
 func TestTheSameJobGivesTheSameDiffAndLogOnEveryTier(t *testing.T) {
 	e := NewOrdinary(t)
+	underRunc := os.Geteuid() == 0
+	if underRunc {
+		GiveSubordinateIDs(t, e.UID) // or a container would be started as a process is
+	}
 	for _, tier := range api.Tiers {
 		e.AllowTier(tier)
 	}
@@ -42,6 +47,9 @@ func TestTheSameJobGivesTheSameDiffAndLogOnEveryTier(t *testing.T) {
 			t.Fatalf("asked for %s and got %s, after %d requests", tier, got, len(service.Requests()))
 		}
 		wantAuthorization(t, service, firstValue)
+		if tier == api.ContainerTier && underRunc {
+			e.Run("exec", tier, "--", "sudo", "id", "-u").WantStdout("0\n")
+		}
 		e.Must("stop", tier) // which completes the log
 		diff, log := e.Must("diff", tier), verdicts(t, e, tier)
 		if i == 0 {

@@ -125,9 +125,11 @@ func (m *Manager) Depart(ctx context.Context, ref string, request api.DepartureR
 
 // comeToRest saves even memory that will not travel, so that a move that fails costs nothing.
 func (m *Manager) comeToRest(ctx context.Context, b *box, r *run, filesOnly bool) error {
-	if _, err := m.saverOf(r, b.snapshot(), "To move its files without its processes, add --files-only."); err == nil {
-		return m.pause(ctx, b, "")
-	} else if !filesOnly {
+	_, err := m.saverOf(r, b.snapshot(), "To move its files without its processes, add --files-only.")
+	if err == nil {
+		err = m.pause(ctx, b, "")
+	}
+	if err == nil || !filesOnly || ctx.Err() != nil {
 		return err
 	}
 	return m.stop(ctx, b, "")

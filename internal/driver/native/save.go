@@ -66,7 +66,7 @@ func (g saver) Save(ctx context.Context, dir string) error {
 	if needs.Mounts, err = keeper.OuterMounts(string(mountinfo)); err != nil {
 		return err
 	}
-	if needs.Files, err = g.filesInUse(); err != nil {
+	if err := g.addFilesInUse(&needs); err != nil {
 		return err
 	}
 	return g.driver.saves().Pack(images, needs, dir)
@@ -144,8 +144,8 @@ func (g saver) runCriu(ctx context.Context, loan *net.UnixConn, agent, images st
 	return nil
 }
 
-// filesInUse lists the files on the disk that processes have open or mapped.
-func (g saver) filesInUse() (files []launch.HostFile, err error) {
+// addFilesInUse notes the files on the disk that processes have open or mapped.
+func (g saver) addFilesInUse(needs *keeper.Needs) error {
 	pids, err := keeper.GuestProcesses(g.proc)
 	proc, seen := g.proc.Name(), map[string]bool{}
 	for _, pid := range pids {
@@ -159,13 +159,17 @@ func (g saver) filesInUse() (files []launch.HostFile, err error) {
 					continue
 				}
 				seen[name] = true
-				if info, err := os.Stat(link); err == nil && info.Mode().IsRegular() {
-					files = append(files, launch.HostFile{Path: api.Text(name), Size: info.Size(), ModTime: info.ModTime().UnixNano()})
+				switch info, err := os.Stat(link); {
+				case err != nil:
+				case info.Mode().IsRegular():
+					needs.Files = append(needs.Files, launch.HostFile{Path: api.Text(name), Size: info.Size(), ModTime: info.ModTime().UnixNano()})
+				case info.Mode().Type() == os.ModeNamedPipe:
+					needs.Pipes = append(needs.Pipes, api.Text(name))
 				}
 			}
 		}
 	}
-	return files, err
+	return err
 }
 
 // unpack prepares the restore of spec's memory in the folder images.

@@ -53,13 +53,15 @@ func (s Store) signer() (hash.Hash, error) {
 	return hmac.New(sha256.New, key), err
 }
 
-// describeHost covers what running programs have found out, and would not ask again.
+// describeHost covers what running programs have found out, and would not ask again. That includes
+// the monotonic clock, which a boot sets back: a restore without privileges makes no time namespace.
 func describeHost() []byte {
 	var name unix.Utsname
 	_ = unix.Uname(&name)
 	cpus, _ := os.ReadFile("/proc/cpuinfo")
 	features := regexp.MustCompile(`(?m)^(flags|Features)\s*:.*`).Find(cpus)
-	return fmt.Appendf(nil, "%d\n%s\n%s\n", format, unix.ByteSliceToString(name.Release[:]), features)
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return fmt.Appendf(nil, "%d\n%s\n%s\n%s", format, unix.ByteSliceToString(name.Release[:]), features, boot)
 }
 
 // Pack fills the folder save from a dump, which it uses up, and from what the restore needs.
@@ -98,7 +100,7 @@ func (s Store) Unpack(save string, needs any, images string) error {
 	case err != nil:
 		return err
 	case !bytes.Equal(host, describeHost()):
-		return fmt.Errorf("%w: the host's kernel or processor has changed", driver.ErrIncompatible)
+		return fmt.Errorf("%w: the host has restarted, or is another", driver.ErrIncompatible)
 	}
 	return json.Unmarshal(data, needs)
 }

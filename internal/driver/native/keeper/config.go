@@ -83,6 +83,8 @@ type Share struct {
 type Needs struct {
 	Mounts []string          `json:"mounts"`
 	Files  []launch.HostFile `json:"files"`
+	// Pipes are the named ones that are open. An archive or a merged layer has none.
+	Pipes []api.Text `json:"pipes,omitempty"`
 }
 
 // Restore describes a save.

@@ -57,6 +57,11 @@ func (r *Restore) check(root int) error {
 			return fmt.Errorf("%.200q was in use, and has changed on the host", file.Path)
 		}
 	}
+	for _, pipe := range r.Pipes {
+		if st, err := stat(string(pipe)); err != nil || st.Mode&unix.S_IFMT != unix.S_IFIFO {
+			return fmt.Errorf("the pipe %.200q was in use, and is gone", pipe)
+		}
+	}
 	return nil
 }
 

@@ -104,7 +104,7 @@ func (c *confinement) refusals() []refusal {
 		// CRIU can keep neither. Go's listeners ask for multipath TCP, and fall back.
 		all = append(all, refuse(unix.SYS_LANDLOCK_CREATE_RULESET, unix.ENOSYS), refuse(unix.SYS_SOCKET, unix.EPROTONOSUPPORT, is(2, unix.IPPROTO_MPTCP)))
 	}
-	if c.Pinned {
+	if c.Pinned || c.Saves { // a saved filter may wake under a lower CPU limit
 		all = append(all, refuse(unix.SYS_SCHED_SETAFFINITY, unix.EPERM))
 	}
 	for _, call := range slices.Concat(forbidden, oldForbidden) {
