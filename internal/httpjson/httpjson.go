@@ -20,7 +20,7 @@ func Read(w http.ResponseWriter, r *http.Request, maxBytes int64, hint string, i
 		return api.Errorf(api.Invalid, "the request is larger than %d MiB", large.Limit>>20).WithHint("Send large data as a file.")
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
-		return api.Errorf(api.Invalid, "bad request body: %.300s", err.Error()).WithHint(hint)
+		return api.Errorf(api.Invalid, "bad request body: %.300s", err.Error()).WithHint("%s", hint)
 	}
 	return nil
 }

@@ -95,7 +95,7 @@ func (r *Replica) toOwner(w http.ResponseWriter, request *http.Request, id strin
 		fail = func(err error) {
 			if errors.Is(err, errLost) {
 				err = api.Errorf(api.Conflict, "sandbox %s is lost with its node, and may hold work that was not applied", id).
-					WithHint("It comes back if the node does. To give it up, run `paddock rm --force " + id + "`.")
+					WithHint("It comes back if the node does. To give it up, run `paddock rm --force %s`.", id)
 			}
 			failNative(w)(err)
 		}
