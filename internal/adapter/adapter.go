@@ -57,8 +57,10 @@ type Call struct {
 	// Box is the sandbox that the path names, or that Load found.
 	Box e2b.Lent
 
-	vendor string
-	begun  bool
+	vendor   string
+	begun    bool
+	holdings *holdings
+	held     int
 }
 
 // StatusError is a failure that an SDK knows by its status.
@@ -89,9 +91,10 @@ func (v Vendor) mounted(pattern string) string {
 
 // Mount puts the routes on the server's port, and refuses all others by name.
 func (v Vendor) Mount(front *edge.Server, control *e2b.Server) {
+	held := &holdings{byTeam: map[string]int{}}
 	handle := func(pattern string, serve func(*Call) (any, error)) {
 		front.Handle(v.mounted(pattern), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			v.answer(&Call{Context: r.Context(), W: w, R: r, Front: front, Control: control, vendor: v.Name}, serve)
+			v.answer(&Call{Context: r.Context(), W: w, R: r, Front: front, Control: control, vendor: v.Name, holdings: held}, serve)
 		}))
 	}
 	for pattern, route := range v.Routes {
@@ -116,6 +119,7 @@ func NoRoute(c *Call) (any, error) {
 }
 
 func (v Vendor) answer(c *Call, serve func(*Call) (any, error)) {
+	defer c.letGo()
 	reply, err := serve(c)
 	status := http.StatusOK
 	if known, ok := errors.AsType[*StatusError](err); ok {

@@ -14,9 +14,6 @@ import (
 	"github.com/paddock-sandbox/paddock/internal/guest/wire"
 )
 
-// MaxHeld bounds what a call holds in memory of a guest's output or file.
-const MaxHeld = 8 << 20
-
 // Ask makes a call to the sandbox's agent. It wakes one that was paused for being idle, and starts none.
 func Ask[T any](c *Call, do func(*guestclient.Client) (T, error)) (result T, _ error) {
 	agent, release, err := c.Control.Sandboxes.RunningAgent(c, c.Box.ID)

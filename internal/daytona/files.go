@@ -54,11 +54,12 @@ func readFile(c *call, name wire.File) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, adapter.MaxHeld+1))
-	if len(data) > adapter.MaxHeld {
+	content := held{call: c}
+	size, err := io.Copy(&content, io.LimitReader(file, adapter.MaxHeld+1))
+	if size > adapter.MaxHeld {
 		return "", api.Errorf(api.Invalid, "%s is longer than %d MiB", name.Path, adapter.MaxHeld>>20).WithHint("Download it.")
 	}
-	return string(data), err
+	return string(content.data), cmp.Or(err, content.err)
 }
 
 func folderAt(c *call, name string) (any, error) {

@@ -16,15 +16,22 @@ import (
 var errTooLong = api.Errorf(api.Invalid, "the output is longer than %d MiB", adapter.MaxHeld>>20).
 	WithHint("Write it to a file, and download that.")
 
-// held collects output up to the bound, and notes that there was more.
+// held collects output within the bounds. Past them it drops all, so that a command can still finish.
 type held struct {
-	data    []byte
-	tooLong bool
+	call *call
+	data []byte
+	err  error
 }
 
 func (h *held) Write(data []byte) (int, error) {
-	if h.tooLong = h.tooLong || len(h.data)+len(data) > adapter.MaxHeld; !h.tooLong {
-		h.data = append(h.data, data...)
+	switch size := len(h.data) + len(data); {
+	case h.err != nil:
+	case size > adapter.MaxHeld:
+		h.err = errTooLong
+	default:
+		if h.err = h.call.Hold(size); h.err == nil {
+			h.data = append(h.data, data...)
+		}
 	}
 	return len(data), nil
 }
@@ -43,15 +50,15 @@ func run(c *call, command api.Command, given options, stdin io.Reader) (output s
 	}
 	command.Workdir = api.Text(adapter.Resolve(c.Box.Workdir, string(command.Workdir)))
 	command.TimeoutMS, command.Stdin = int64(given.Timeout)*1000, stdin != nil
-	var out held
+	out := held{call: c}
 	exit, err := c.Run(command, guestclient.Streams{Stdin: stdin, Stdout: &out, Stderr: &out})
 	switch {
 	case err != nil:
 		return "", 0, err
 	case exit.TimedOut:
 		return "", 0, &adapter.StatusError{Status: http.StatusRequestTimeout, Message: fmt.Sprintf("the command was ended at its timeout of %d s", given.Timeout)}
-	case out.tooLong:
-		return "", 0, errTooLong
+	case out.err != nil:
+		return "", 0, out.err
 	}
 	return string(out.data) + exit.Reason, exit.Status, nil
 }

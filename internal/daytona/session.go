@@ -104,6 +104,9 @@ func listSessions(c *call) (any, error) {
 	all, room := []object{}, adapter.MaxHeld
 	for _, name := range names {
 		described, err := session{c, name}.describe(&room)
+		if err == nil {
+			err = c.Hold(adapter.MaxHeld - room)
+		}
 		if err != nil {
 			return nil, err
 		}
