@@ -1,10 +1,8 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"os"
@@ -12,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/api"
+	"github.com/paddock-sandbox/paddock/internal/procstat"
 	"github.com/paddock-sandbox/paddock/internal/unixsock"
 )
 
@@ -53,6 +52,6 @@ func (c *Client) dialSocket(ctx context.Context) (net.Conn, error) {
 
 // processExited counts a zombie as gone: in a container, no one may reap it.
 func processExited(pid int) bool {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	return err != nil || bytes.HasPrefix(stat[bytes.LastIndexByte(stat, ')')+1:], []byte(" Z"))
+	stat, err := procstat.Read(pid)
+	return err != nil || stat.Ended()
 }

@@ -1,38 +1,29 @@
 package check
 
-import (
-	"fmt"
-	"os"
-	"strings"
-)
+import "github.com/paddock-sandbox/paddock/internal/procstat"
 
 // hostProcess is the process that holds a sandbox's kernel, as the host's own kernel shows it.
 // The meter reads nothing for a sandbox that is said to be paused, so its zeros prove nothing.
 type hostProcess struct {
 	pid int
-	// began tells it from a later process with the same id.
-	began string
+	// began tells it from a later process with the same id. It is zero for one that has ended.
+	began uint64
 }
 
-// beganOf returns nothing for a process that has ended.
-func beganOf(pid int) string {
-	const stateField, beganField = 0, 19 // after the name
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-	if len(fields) <= beganField || fields[stateField] == "Z" {
-		return ""
+func findProcess(pid int) hostProcess {
+	stat, err := procstat.Read(pid)
+	if err != nil || stat.State == 'Z' {
+		return hostProcess{pid: pid}
 	}
-	return fields[beganField]
+	return hostProcess{pid, stat.StartTick}
 }
-
-func findProcess(pid int) hostProcess { return hostProcess{pid, beganOf(pid)} }
 
 // seen is false if the daemon's processes are hidden from the check, as in another container.
-func (p hostProcess) seen() bool { return p.began != "" }
+func (p hostProcess) seen() bool { return p.began != 0 }
 
 // wantEnded is for a sandbox that is said to be paused.
 func (t *trial) wantEnded(p hostProcess) error {
-	ended, err := t.await(0, func() (bool, error) { return !p.seen() || beganOf(p.pid) != p.began, t.ctx.Err() })
+	ended, err := t.await(0, func() (bool, error) { return !p.seen() || findProcess(p.pid) != p, t.ctx.Err() })
 	if err == nil && !ended {
 		return broken("a paused sandbox still has a process on the host")
 	}

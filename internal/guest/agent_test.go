@@ -20,6 +20,7 @@ import (
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/guest/guestclient"
 	"github.com/paddock-sandbox/paddock/internal/guest/wire"
+	"github.com/paddock-sandbox/paddock/internal/procstat"
 )
 
 const testToken = "made-up"
@@ -247,9 +248,9 @@ func TestKillLargestNamesItsReason(t *testing.T) {
 	must(t, err)
 	pid := r.awaitPID("pid")
 	await(t, "sleep to start", func() bool {
-		return slices.ContainsFunc(scanProc(), func(s procStat) bool { return s.parent == pid && s.name == "sleep" })
+		return slices.ContainsFunc(scanProc(), func(s procstat.Stat) bool { return s.Parent == pid && s.Name == "sleep" })
 	})
-	child := slices.DeleteFunc(scanProc(), func(s procStat) bool { return s.parent != pid })[0]
+	child := slices.DeleteFunc(scanProc(), func(s procstat.Stat) bool { return s.Parent != pid })[0]
 	victim, err := r.KillLargest(t.Context(), "out of memory")
 	must(t, err)
 	exit, err := r.Attach(t.Context(), large.ID, api.AttachRequest{Mode: api.Follow}, guestclient.Streams{})
@@ -259,7 +260,7 @@ func TestKillLargestNamesItsReason(t *testing.T) {
 	}
 	_, err = r.Kill(t.Context(), large.ID)
 	must(t, err)
-	if isAlive(child.pid) {
+	if isAlive(child.PID) {
 		t.Error("kill spared what an ended command left behind")
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/guest/wire"
+	"github.com/paddock-sandbox/paddock/internal/procstat"
 )
 
 // maxEnded is how many detached commands are remembered after their end.
@@ -123,8 +124,8 @@ func (a *Agent) shutdown() {
 }
 
 // otherProcesses lists the live processes of a sandbox, but for the agent.
-func otherProcesses() []procStat {
-	return slices.DeleteFunc(scanProc(), func(s procStat) bool { return s.pid == os.Getpid() })
+func otherProcesses() []procstat.Stat {
+	return slices.DeleteFunc(scanProc(), func(s procstat.Stat) bool { return s.PID == os.Getpid() })
 }
 
 func (a *Agent) killLargest(reason string) (wire.Victim, error) {
@@ -134,17 +135,17 @@ func (a *Agent) killLargest(reason string) (wire.Victim, error) {
 			owners[pid] = p
 		}
 	}
-	candidates := slices.DeleteFunc(otherProcesses(), func(s procStat) bool { return !a.isInit && owners[s.pid] == nil })
+	candidates := slices.DeleteFunc(otherProcesses(), func(s procstat.Stat) bool { return !a.isInit && owners[s.PID] == nil })
 	if len(candidates) == 0 {
 		return wire.Victim{}, api.Errorf(api.NotFound, "the sandbox has no process to kill")
 	}
-	victim := slices.MaxFunc(candidates, func(s, t procStat) int { return cmp.Compare(s.residentBytes, t.residentBytes) })
-	if owner := owners[victim.pid]; owner != nil {
-		owner.note(fmt.Sprintf("%s (pid %d) was killed: %s", victim.name, victim.pid, reason))
+	victim := slices.MaxFunc(candidates, func(s, t procstat.Stat) int { return cmp.Compare(s.ResidentBytes, t.ResidentBytes) })
+	if owner := owners[victim.PID]; owner != nil {
+		owner.note(fmt.Sprintf("%s (pid %d) was killed: %s", victim.Name, victim.PID, reason))
 	}
-	_ = syscall.Kill(victim.pid, syscall.SIGKILL) // it may have gone by itself
-	waitUntil(killTimeout, func() bool { _, alive := readProcStat(victim.pid); return !alive })
-	return wire.Victim{PID: victim.pid, Name: victim.name, ResidentBytes: victim.residentBytes}, nil
+	_ = syscall.Kill(victim.PID, syscall.SIGKILL) // it may have gone by itself
+	waitUntil(killTimeout, func() bool { _, alive := readProcStat(victim.PID); return !alive })
+	return wire.Victim{PID: victim.PID, Name: victim.Name, ResidentBytes: victim.ResidentBytes}, nil
 }
 
 // waitUntil polls, for things that give no event, and reports whether done came true.

@@ -5,9 +5,10 @@ package guest
 import (
 	"os"
 	"strconv"
-	"strings"
 	"sync"
 	"syscall"
+
+	"github.com/paddock-sandbox/paddock/internal/procstat"
 )
 
 // tree is a command and all that it started.
@@ -54,19 +55,19 @@ func (t *sessionTree) members() (pids []int) {
 	}
 	all, found, sessions := scanProc(), map[int]uint64{}, map[int]bool{t.leader: !t.leaderEnded}
 	for _, s := range all {
-		if t.mark != "" && s.pid > 1 && markOf(s.pid) == t.mark {
-			sessions[s.session] = true
+		if t.mark != "" && s.PID > 1 && markOf(s.PID) == t.mark {
+			sessions[s.Session] = true
 		}
 	}
 	for grew := true; grew; {
 		grew = false
 		for _, s := range all {
-			_, have := found[s.pid]
-			_, isChild := found[s.parent]
-			started, wasKnown := t.known[s.pid]
-			if !have && (isChild || sessions[s.session] || wasKnown && started == s.started) {
-				found[s.pid], sessions[s.session], grew = s.started, true, true
-				pids = append(pids, s.pid)
+			_, have := found[s.PID]
+			_, isChild := found[s.Parent]
+			started, wasKnown := t.known[s.PID]
+			if !have && (isChild || sessions[s.Session] || wasKnown && started == s.StartTick) {
+				found[s.PID], sessions[s.Session], grew = s.StartTick, true, true
+				pids = append(pids, s.PID)
 			}
 		}
 	}
@@ -83,16 +84,8 @@ func (t *sessionTree) release() {
 	t.leaderEnded = true
 }
 
-// procStat is part of /proc/PID/stat.
-type procStat struct {
-	pid, parent, session int
-	name                 string
-	started              uint64
-	residentBytes        int64
-}
-
 // scanProc lists the processes that are alive.
-func scanProc() (all []procStat) {
+func scanProc() (all []procstat.Stat) {
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry.Name()); err == nil {
@@ -104,23 +97,7 @@ func scanProc() (all []procStat) {
 	return all
 }
 
-func readProcStat(pid int) (s procStat, alive bool) {
-	line := readDatabase("/proc/" + strconv.Itoa(pid) + "/stat")
-	// The name, in parentheses, may itself hold anything.
-	open, end := strings.Index(line, "("), strings.LastIndex(line, ")")
-	if open < 0 || end < open {
-		return s, false
-	}
-	const state, parent, session, threads, started, resident = 0, 1, 3, 17, 19, 21
-	fields := strings.Fields(line[end+1:])
-	if len(fields) <= resident || strings.Contains("ZX", fields[state]) && fields[threads] <= "1" {
-		return s, false
-	}
-	s.pid, s.name = pid, line[open+1:end]
-	s.parent, _ = strconv.Atoi(fields[parent])
-	s.session, _ = strconv.Atoi(fields[session])
-	s.started, _ = strconv.ParseUint(fields[started], 10, 64)
-	pages, _ := strconv.ParseInt(fields[resident], 10, 64)
-	s.residentBytes = pages * int64(os.Getpagesize())
-	return s, true
+func readProcStat(pid int) (s procstat.Stat, alive bool) {
+	s, err := procstat.Parse([]byte(readDatabase("/proc/" + strconv.Itoa(pid) + "/stat")))
+	return s, err == nil && !s.Ended()
 }

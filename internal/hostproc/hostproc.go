@@ -10,12 +10,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
 	"sync"
 	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/procstat"
 )
 
 // ErrGone means that the process has ended.
@@ -143,17 +144,11 @@ func identify(pid int) (Identity, error) {
 	if err != nil {
 		return Identity{}, err
 	}
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	stat, err := procstat.Read(pid)
 	if err != nil {
 		return Identity{}, err
 	}
-	const startField = 19 // counted from the one after the command's name
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if len(fields) <= startField {
-		return Identity{}, fmt.Errorf("unexpected status of process %d", pid)
-	}
-	tick, err := strconv.ParseUint(string(fields[startField]), 10, 64)
-	return Identity{PID: pid, StartTick: tick, BootID: string(bytes.TrimSpace(boot))}, err
+	return Identity{PID: pid, StartTick: stat.StartTick, BootID: string(bytes.TrimSpace(boot))}, nil
 }
 
 func watch(identity Identity, pidfd int) *Process {

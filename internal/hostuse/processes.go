@@ -4,8 +4,6 @@
 package hostuse
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,10 +13,9 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-)
 
-// clockTick is the unit of the times in /proc, on every architecture that Go has.
-const clockTick = 10 * time.Millisecond
+	"github.com/paddock-sandbox/paddock/internal/procstat"
+)
 
 // Process names a process until the next boot, though ids are reused.
 type Process struct {
@@ -26,35 +23,10 @@ type Process struct {
 	StartTick uint64
 }
 
-type status struct {
-	parent    int
-	startTick uint64
-	// reaped is the CPU time of the children that it has waited for.
-	reaped time.Duration
-}
-
-func readStatus(pid int) (status, error) {
-	// Counted from the field after the command's name.
-	const parent, childrenUser, childrenSystem, start = 1, 13, 14, 19
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if err != nil {
-		return status{}, err
-	}
-	fields := bytes.Fields(text[bytes.LastIndexByte(text, ')')+1:])
-	if len(fields) <= start {
-		return status{}, errors.New("the process has gone")
-	}
-	number := func(i int) int64 {
-		n, _ := strconv.ParseInt(string(fields[i]), 10, 64)
-		return n
-	}
-	return status{int(number(parent)), uint64(number(start)), time.Duration(number(childrenUser)+number(childrenSystem)) * clockTick}, nil
-}
-
 // Identify names the process that has an id now.
 func Identify(pid int) (Process, error) {
-	s, err := readStatus(pid)
-	return Process{pid, s.startTick}, err
+	s, err := procstat.Read(pid)
+	return Process{pid, s.StartTick}, err
 }
 
 // ownTime reads the CPU clock of all of a process's threads, which is finer than /proc's.
@@ -89,8 +61,8 @@ func scannedChildren() func(int) []int {
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if s, err := readStatus(pid); err == nil {
-				children[s.parent] = append(children[s.parent], pid)
+			if s, err := procstat.Read(pid); err == nil {
+				children[s.Parent] = append(children[s.Parent], pid)
 			}
 		}
 	}
@@ -143,9 +115,9 @@ func (f *Family) sum() (sum time.Duration, whole bool) {
 	}
 	whole = true
 	for _, pid := range members {
-		s, statusErr := readStatus(pid)
+		s, statusErr := procstat.Read(pid)
 		own, clockErr := ownTime(pid)
-		sum, whole = sum+s.reaped+own, whole && statusErr == nil && clockErr == nil
+		sum, whole = sum+s.ReapedTime+own, whole && statusErr == nil && clockErr == nil
 	}
 	return sum, whole
 }

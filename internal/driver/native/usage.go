@@ -19,8 +19,8 @@ import (
 // usage is what is remembered between measurements, which read the keeper's /proc and need no cgroup.
 type usage struct {
 	mu sync.Mutex
-	// ticks is the most CPU time seen. That of a child which no one waits for drops out of the sum.
-	ticks int64
+	// cpuTime is the most CPU time seen. That of a child which no one waits for drops out of the sum.
+	cpuTime time.Duration
 }
 
 // MemoryUsed counts a page once for each process that has it, which is quick,
@@ -95,22 +95,15 @@ func number(field []byte) int64 {
 }
 
 func (g *guest) CPUTime(context.Context) (time.Duration, error) {
-	const (
-		// These are a process's times in user mode and in the kernel, and then those of its children that have ended.
-		firstField, endField = 11, 15
-		tick                 = 10 * time.Millisecond
-	)
 	pids, err := keeper.GuestProcesses(g.proc)
-	var ticks int64
+	var sum time.Duration
 	for _, pid := range pids {
-		if fields := keeper.StatFields(g.proc, pid); len(fields) >= endField {
-			for _, field := range fields[firstField:endField] {
-				ticks += number(field)
-			}
+		if stat, err := keeper.Stat(g.proc, pid); err == nil {
+			sum += stat.OwnTime + stat.ReapedTime
 		}
 	}
 	g.usage.mu.Lock()
 	defer g.usage.mu.Unlock()
-	g.usage.ticks = max(g.usage.ticks, ticks)
-	return time.Duration(g.usage.ticks) * tick, err
+	g.usage.cpuTime = max(g.usage.cpuTime, sum)
+	return g.usage.cpuTime, err
 }

@@ -96,11 +96,11 @@ func (f *freezer) hold(proc *os.Root, name string, held map[int]bool, awaitCalls
 		_ = unix.PtraceInterrupt(thread)
 		return true
 	}
-	fields := StatFields(proc, name+"/task/"+name)
-	if len(fields) == 0 {
+	stat, err := Stat(proc, name+"/task/"+name)
+	if err != nil {
 		return false
 	}
-	switch state := fields[0][0]; {
+	switch state := stat.State; {
 	case state == 't' || state == 'T' || state == 'Z' || state == 'X':
 		return false
 	case held[thread] || f.stopped[thread] && state == 'D':

@@ -3,11 +3,12 @@
 package keeper
 
 import (
-	"bytes"
 	"os"
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/internal/procstat"
 )
 
 // GuestProcesses lists those in a keeper's /proc, which is all but the keeper.
@@ -30,10 +31,10 @@ func list(proc *os.Root, name string) ([]string, error) {
 	return folder.Readdirnames(-1)
 }
 
-// StatFields returns what follows the command's name in a task's stat file, or nil if it has gone.
-func StatFields(proc *os.Root, task string) [][]byte {
-	stat, _ := proc.ReadFile(task + "/stat")
-	return bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+// Stat describes a task in a keeper's /proc. It fails if the task has gone.
+func Stat(proc *os.Root, task string) (procstat.Stat, error) {
+	text, _ := proc.ReadFile(task + "/stat")
+	return procstat.Parse(text)
 }
 
 // measureUnnamed counts the files that the guest has open and that have no name: those in memory, or those on a disk.
