@@ -69,7 +69,7 @@ test-criu: test-deps build
 # See docs/soak.md. For example: make soak OPS=1000 CLIENTS=10 RESTORES=100 SEED=7
 .PHONY: soak
 soak: build
-	@scripts/need.sh mkfs.ext4:e2fsprogs
+	@scripts/need.sh mkfs.ext4:e2fsprogs node:nodejs
 	PADDOCK_SOAK_OPS=$(or $(OPS),10000) PADDOCK_SOAK_CLIENTS=$(or $(CLIENTS),50) PADDOCK_SOAK_RESTORES=$(or $(RESTORES),3000) \
 		PADDOCK_SOAK_SEED=$(or $(SEED),1) PADDOCK_TEST_FULL=1 PADDOCK_TEST_BIN="$(CURDIR)/bin" \
 		go test -trimpath ./internal/e2e -count=1 -timeout 3h -v -run '^(TestSoak|TestABadAgent.*)$$'

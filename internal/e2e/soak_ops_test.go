@@ -298,8 +298,12 @@ func (c soakCall) sweep() error {
 }
 
 // soakCounter keeps a number in its memory alone, and writes through a file that stays open.
+// It is Node, whose threads, timers and polling ask more of a restore than a shell does.
 const soakCounter = `cd /dev/shm; mkfifo ask answer; exec 3<>ask 4<>answer 5>/workspace/counted
-(n=0; while read -r _ <&3; do n=$((n+1)); echo "[$n]" >&5; echo $n >&4; done) </dev/null >/dev/null 2>&1 &`
+node -e 'let n = 0; setInterval(() => crypto.randomUUID(), 20)
+new net.Socket({fd: 3, writable: false}).on("data", () => { fs.writeSync(5, "[" + ++n + "]\n"); fs.writeSync(4, n + "\n") })
+fs.writeSync(4, "ready\n")' </dev/null >/dev/null 2>&1 &
+read -r _ <&4`
 
 func (c *soakClient) restoreChain(restores int) error {
 	err := c.call("create", soakNever, func(c soakCall) error {

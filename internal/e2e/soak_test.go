@@ -70,9 +70,6 @@ type soak struct {
 // write is lost, that no call hangs, and that everything is given back at the end.
 func TestSoak(t *testing.T) {
 	plan, disk := soakPlanOf(t), os.Getenv(soakDiskVariable)
-	if os.Getenv("PADDOCK_TEST_FULL") == "" {
-		t.Skip("run `make soak`, or set PADDOCK_TEST_FULL for a short one")
-	}
 	if disk == "" && soakOnASmallDisk(t, plan) {
 		return
 	}
