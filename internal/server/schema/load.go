@@ -21,6 +21,7 @@ import (
 const (
 	apiPackage    = "github.com/paddock-sandbox/paddock/api"
 	serverPackage = "github.com/paddock-sandbox/paddock/internal/server"
+	jsonPackage   = "github.com/paddock-sandbox/paddock/internal/httpjson"
 )
 
 // code is package server with its types, and package api's comments.

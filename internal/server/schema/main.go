@@ -44,7 +44,7 @@ func generate() ([]byte, error) {
 	var errs []error
 	for _, r := range code.routes() {
 		if len(r.replies) == 0 {
-			errs = append(errs, fmt.Errorf("cannot tell what %s %s replies: have it call writeJSON or WriteHeader, or set a Content-Type", r.method, r.path))
+			errs = append(errs, fmt.Errorf("cannot tell what %s %s replies: have it call httpjson.Write or WriteHeader, or set a Content-Type", r.method, r.path))
 		}
 		if paths[r.path] == nil {
 			paths[r.path] = object{}

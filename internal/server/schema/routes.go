@@ -100,7 +100,7 @@ func (t *trace) name(id *ast.Ident) {
 		}
 	case *types.Func:
 		function := t.functions[used]
-		if function == nil || t.seen[used] || id.Name == "readJSON" || id.Name == "writeJSON" {
+		if function == nil || t.seen[used] || id.Name == "readJSON" {
 			return
 		}
 		t.seen[used] = true
@@ -141,7 +141,7 @@ func (t *trace) call(call *ast.CallExpr) {
 		if strings.Contains(types.ExprString(call.Fun), ".Body") {
 			r.request = body{jsonType, t.typeOf(args[0])}
 		}
-	case "writeJSON":
+	case jsonPackage + ".Write":
 		r.replies[t.number(args[1])] = body{jsonType, t.typeOf(args[2])}
 	case "(net/http.ResponseWriter).WriteHeader":
 		r.replies[t.number(args[0])] = body{}
