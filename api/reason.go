@@ -6,6 +6,7 @@ import "strings"
 const (
 	ReasonMemoryCap  = "out of memory: all sandboxes together passed the cap"
 	ReasonHostMemory = "out of memory: the host has almost none left"
+	ReasonHostDisk   = "it was filling the host's disk, before its own disk limit"
 
 	ReasonOverMemory   = "it ran out of memory"
 	ReasonStayedOver   = "out of memory: the sandbox stayed over its limit"
@@ -14,7 +15,7 @@ const (
 
 // IsHostShortage reports whether a reason says that the host was too full, whatever the sandbox's own limits.
 func IsHostShortage(reason string) bool {
-	return strings.Contains(reason, ReasonMemoryCap) || strings.Contains(reason, ReasonHostMemory)
+	return strings.Contains(reason, ReasonMemoryCap) || strings.Contains(reason, ReasonHostMemory) || strings.Contains(reason, ReasonHostDisk)
 }
 
 // IsOverOwnLimit reports whether a sandbox's reason says that it was ended for passing its own limits.

@@ -29,7 +29,7 @@ const (
 // so their files are watched, and going well over the limit ends the sandbox.
 type Quota struct {
 	limit     int64
-	onOverrun func()
+	onOverrun func(hostIsFull bool)
 	hostFD    int
 
 	mu        sync.Mutex
@@ -54,7 +54,7 @@ type charge struct {
 }
 
 // NewQuota limits a guest whose disk lies on the file system of the folder hostFD.
-func NewQuota(limit int64, hostFD int, onOverrun func()) *Quota {
+func NewQuota(limit int64, hostFD int, onOverrun func(hostIsFull bool)) *Quota {
 	return &Quota{
 		limit: limit, hostFD: hostFD, onOverrun: onOverrun, unchecked: hostCheckEvery,
 		files: map[fileID]*charge{}, watched: map[*charge]int{},
@@ -255,12 +255,13 @@ func (q *Quota) poll() {
 	if q.pooled(); grown && q.used-q.limit > OverrunMargin {
 		q.recount()
 	}
-	overrun := grown && (q.used-q.limit > OverrunMargin || q.hostFree() < -hostReserve/2)
+	pastLimit := q.used-q.limit > OverrunMargin
+	overrun := grown && (pastLimit || q.hostFree() < -hostReserve/2)
 	if q.watching = len(q.watched) > 0; q.watching {
 		time.AfterFunc(q.safeInterval(), q.poll)
 	}
 	q.mu.Unlock()
 	if overrun {
-		q.onOverrun()
+		q.onOverrun(!pastLimit)
 	}
 }

@@ -135,8 +135,8 @@ func TestWritingPastTheLimitThroughALentDescriptorIsAnOverrun(t *testing.T) {
 	dir := t.TempDir()
 	writeFiles(t, dir, "file")
 	quota, own := testQuota(t, dir, 1<<20)
-	overrun := make(chan struct{}, 1)
-	quota.onOverrun = func() { overrun <- struct{}{} }
+	overrun := make(chan bool, 1)
+	quota.onOverrun = func(hostIsFull bool) { overrun <- hostIsFull }
 	root, err := OpenShare(dir, shareSpec{Writable: true}, quota, own)
 	must(t, err)
 	file, _, err := root.Lookup("file")
@@ -149,10 +149,25 @@ func TestWritingPastTheLimitThroughALentDescriptorIsAnOverrun(t *testing.T) {
 	if quota.poll(); len(overrun) != 0 {
 		t.Fatal("an overrun inside the margin")
 	}
-	must(t, unix.Ftruncate(fd, 2*OverrunMargin))
-	select {
-	case <-overrun:
-	case <-time.After(time.Minute):
-		t.Fatal("no overrun")
+	growTo := func(size int64) (hostIsFull bool) {
+		must(t, unix.Ftruncate(fd, size))
+		select {
+		case hostIsFull = <-overrun:
+		case <-time.After(time.Minute):
+			t.Fatal("no overrun")
+		}
+		return hostIsFull
+	}
+	full, err := os.Open("/proc") // it has no free blocks
+	must(t, err)
+	defer full.Close()
+	quota.mu.Lock()
+	quota.hostFD = int(full.Fd())
+	quota.mu.Unlock()
+	if !growTo(OverrunMargin + 2*BlockSize) {
+		t.Error("the guest's limit is blamed for the host's full disk")
+	}
+	if growTo(2 * OverrunMargin) {
+		t.Error("the host is blamed for the guest's overrun")
 	}
 }

@@ -46,7 +46,7 @@ func testQuota(t testing.TB, dir string, limit int64) (*Quota, OwnFDs) {
 	own, err := os.Open("/proc/self/fd")
 	must(t, err)
 	t.Cleanup(func() { host.Close(); own.Close() })
-	return NewQuota(limit, int(host.Fd()), func() { t.Error("overrun") }), OwnFDs(own.Fd())
+	return NewQuota(limit, int(host.Fd()), func(bool) { t.Error("overrun") }), OwnFDs(own.Fd())
 }
 
 func openUnion(t testing.TB, top, base string, limit int64, binds ...image.Bind) (Node, *Quota) {

@@ -35,7 +35,7 @@ func MakeVolume(dir string) error {
 }
 
 // OpenVolume returns the root of the volume in dir, and its quota.
-func OpenVolume(dir string, writable bool, limit int64, own OwnFDs, onOverrun func()) (Node, *Quota, error) {
+func OpenVolume(dir string, writable bool, limit int64, own OwnFDs, onOverrun func(hostIsFull bool)) (Node, *Quota, error) {
 	files, err := unix.Open(filepath.Join(dir, volumeFiles), unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, nil, err

@@ -58,10 +58,7 @@ func openTrees(config serverconfig.Config, own disk.OwnFDs) ([]*Tree, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", config.Layers[0], err)
 	}
-	quota := disk.NewQuota(config.DiskBytes, topFD, func() {
-		fmt.Fprintf(os.Stderr, "%s of %d MiB\n", api.ReasonOverDiskSize, config.DiskBytes>>20)
-		os.Exit(1)
-	})
+	quota := disk.NewQuota(config.DiskBytes, topFD, endOnOverrun(fmt.Sprintf("%s of %d MiB", api.ReasonOverDiskSize, config.DiskBytes>>20)))
 	root, err := disk.OpenUnion(disk.UnionConfig{
 		Sources: sources, Binds: config.Binds, Fixed: config.Fixed, ReadOnly: config.ReadOnly, Owner: &config.Owner,
 		Restoring:   config.Restoring,
@@ -89,11 +86,21 @@ func openShare(config serverconfig.Config, i int, quota *disk.Quota, own disk.Ow
 		m.Root, err = disk.OpenShare(stagedShare(i), share, quota, own)
 		return m, err
 	}
-	m.Root, m.Quota, err = disk.OpenVolume(stagedShare(i), share.Writable, limit, own, func() {
-		fmt.Fprintf(os.Stderr, "it wrote past the %d MiB of the volume at %s\n", limit>>20, share.Target)
-		os.Exit(1)
-	})
+	reason := fmt.Sprintf("it wrote past the %d MiB of the volume at %s", limit>>20, share.Target)
+	m.Root, m.Quota, err = disk.OpenVolume(stagedShare(i), share.Writable, limit, own, endOnOverrun(reason))
 	return m, err
+}
+
+// endOnOverrun ends the server, whose last words are the sandbox's reason.
+func endOnOverrun(reason string) func(hostIsFull bool) {
+	return func(hostIsFull bool) {
+		if hostIsFull {
+			fmt.Fprintln(os.Stderr, api.ReasonHostDisk)
+		} else {
+			fmt.Fprintln(os.Stderr, reason)
+		}
+		os.Exit(1)
+	}
 }
 
 // AnswerOne takes the daemon's next request. Answer returns the descriptors to

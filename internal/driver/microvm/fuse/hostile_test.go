@@ -38,7 +38,7 @@ func openTrees(t *testing.T, dir string) []*diskserver.Tree {
 	top, err := os.Open(dir + "/top")
 	must(t, err)
 	t.Cleanup(func() { must(t, own.Close(), top.Close()) })
-	quota := disk.NewQuota(16<<20, int(top.Fd()), func() {})
+	quota := disk.NewQuota(16<<20, int(top.Fd()), func(bool) {})
 	sources := []layer.Source{{Path: dir + "/top", Owner: api.DefaultUID}, {Path: dir + "/base", Plain: true}}
 	root, err := disk.OpenUnion(disk.UnionConfig{Sources: sources}, quota, disk.OwnFDs(own.Fd()))
 	must(t, err)

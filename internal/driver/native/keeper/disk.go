@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/driver/native/owners"
 	"github.com/paddock-sandbox/paddock/internal/layer"
 )
@@ -51,9 +52,9 @@ func (w *diskWatch) run(proc *os.Root) {
 		case used > allowed && w.volume != "":
 			end("it wrote past the %d MiB of the volume at %s", w.limit>>20, w.volume)
 		case used > allowed:
-			end("it wrote past its disk limit of %d MiB", w.limit>>20)
+			end("%s of %d MiB", api.ReasonOverDiskSize, w.limit>>20)
 		case used > before+tidyingRoom && free.bytes < hostReserve:
-			end("it was filling the host's disk, before its own disk limit")
+			end(api.ReasonHostDisk)
 		}
 		allowed = max(w.limit, min(allowed, used+tidyingRoom))
 		time.Sleep(w.walkTime)
