@@ -3,13 +3,17 @@
 set -eu
 cd "$(dirname "$0")/.."
 
+# The detector makes compression and SQLite many times slower, and neither is our code.
+race='-race -gcflags=github.com/klauspost/compress/...=-race=false -gcflags=modernc.org/...=-race=false'
+
 # End-to-end tests drive what `make` built, except that the daemon has the race detector.
 export PADDOCK_TEST_BIN="$PWD/.tools/race-bin"
 rm -rf "$PADDOCK_TEST_BIN"
 mkdir -p "$PADDOCK_TEST_BIN"
 cp bin/* "$PADDOCK_TEST_BIN"
 stamp="-X $(go list -m)/internal/version.Version=$(bin/paddock version | cut -d' ' -f2)"
-CGO_ENABLED=1 go build -trimpath -race -ldflags "$stamp" -o "$PADDOCK_TEST_BIN/" ./cmd/paddockd
+# shellcheck disable=SC2086 # a list of flags
+CGO_ENABLED=1 go build -trimpath $race -ldflags "$stamp" -o "$PADDOCK_TEST_BIN/" ./cmd/paddockd
 
 # A race build of gVisor's kernel takes many minutes and checks no code of ours.
 tested=$(go list -test -f '{{.ImportPath}} {{join .Deps " "}} ' ./... | grep '^[^ ]*\.test ')
@@ -20,7 +24,8 @@ raced=$(echo "$tested" | grep -vF "$kernel" | sed 's/\.test .*//')
 # The end-to-end tests mostly wait, so they run in a few processes side by side.
 e2e=$(go list ./internal/e2e)
 shards=4
-race_test() { CGO_ENABLED=1 go test -trimpath -count=1 -timeout 40m -race "$@"; }
+# shellcheck disable=SC2086 # a list of flags
+race_test() { CGO_ENABLED=1 go test -trimpath -count=1 -timeout 40m $race "$@"; }
 
 status=0
 # shellcheck disable=SC2046,SC2086 # lists of packages
