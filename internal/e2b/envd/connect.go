@@ -8,6 +8,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	jsonv2 "encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -100,14 +101,12 @@ func (c *call) read(limit int64) ([]byte, error) {
 	return message.Bytes(), nil
 }
 
+// protoJSON takes a field as watcherId or watcher_id, as Protocol Buffers do, and drops none in silence.
+var protoJSON = jsonv2.JoinOptions(json.DefaultOptionsV1(), json.MatchCaseSensitiveDelimiter(false), jsonv2.RejectUnknownMembers(true))
+
 func decode(message []byte, into any) error {
-	decoder := json.NewDecoder(bytes.NewReader(message))
-	decoder.DisallowUnknownFields() // so that no option is dropped in silence
-	if err := decoder.Decode(into); err != nil {
+	if err := jsonv2.Unmarshal(message, into, protoJSON); err != nil {
 		return api.Errorf(api.Invalid, "bad message: %.300s", err.Error())
-	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return api.Errorf(api.Invalid, "bad message: something follows its end")
 	}
 	return nil
 }

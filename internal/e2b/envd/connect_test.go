@@ -26,3 +26,17 @@ func TestOtherCodecsAndEncodingsGetConnectsStatuses(t *testing.T) {
 		}
 	}
 }
+
+func TestFieldsGoByEitherOfTheirNames(t *testing.T) {
+	for _, message := range []string{`{"path":"a","includeEntry":true}`, `{"path":"a","include_entry":true}`} {
+		var got watchRequest
+		if err := decode([]byte(message), &got); err != nil || got != (watchRequest{Path: "a", IncludeEntry: true}) {
+			t.Errorf("%s: %+v, %v", message, got, err)
+		}
+	}
+	for _, message := range []string{`{"include_entries":true}`, `{"path":"a"} {}`, ``} {
+		if err := decode([]byte(message), new(watchRequest)); err == nil {
+			t.Errorf("%q was taken", message)
+		}
+	}
+}
