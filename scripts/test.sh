@@ -3,8 +3,9 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-# The detector makes compression and SQLite many times slower, and neither is our code.
-race='-race -gcflags=github.com/klauspost/compress/...=-race=false -gcflags=modernc.org/...=-race=false'
+# The detector makes gzip many times slower. Exempt no package that uses sync.Map or atomic.Pointer:
+# the linker may take its copy of them for all, and the detector then reports races that are none.
+race='-race -gcflags=github.com/klauspost/compress/flate=-race=false'
 
 # End-to-end tests drive what `make` built, except that the daemon has the race detector.
 export PADDOCK_TEST_BIN="$PWD/.tools/race-bin"

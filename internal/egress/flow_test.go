@@ -41,14 +41,15 @@ func TestOtherProtocolsPassBothWays(t *testing.T) {
 }
 
 func TestOnlyCheckedAddressesAreDialled(t *testing.T) {
-	w := newWorld(t)
 	private := lab.Private.Addr().Next()
-	// Setting the rules again is what lets the race detector see that the gateway reads this later.
-	changeReach := func(change func(*policy.Reach)) {
-		change(&w.host.Network.Reach)
+	reaching := func(opened ...netip.Prefix) *world {
+		w := newWorld(t)
+		w.host.Network.Reach = policy.Reach{Private: opened, Own: func(addr netip.Addr) bool { return addr == lab.HostAddr }}
+		// Setting the rules after that lets the race detector see that the gateway reads it later.
 		w.setRules(api.Network{Allow: []string{"*", api.HostName + ":11434"}})
+		return w
 	}
-	changeReach(func(r *policy.Reach) { r.Own = func(addr netip.Addr) bool { return addr == lab.HostAddr } })
+	w := reaching()
 	for _, addr := range []netip.Addr{private, lab.HostAddr, hostLoopback[0], hostLoopback[1]} {
 		inside := w.HTTP(addr.String(), nil)
 		w.Point("rebound.test", addr)
@@ -65,7 +66,9 @@ func TestOnlyCheckedAddressesAreDialled(t *testing.T) {
 	w.HTTP("public.test", nil)
 	w.Point("mixed.test", private, lab.Public6.Addr().Next(), w.Addr("public.test"))
 	wantIn(t, w.get("http://mixed.test"), "200 hello from public.test")
-	changeReach(func(r *policy.Reach) { r.Private = []netip.Prefix{lab.Private} })
+
+	w = reaching(lab.Private)
+	w.HTTP(private.String(), nil)
 	wantIn(t, w.get("http://"+private.String()), "200")
 }
 
