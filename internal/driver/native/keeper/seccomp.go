@@ -101,8 +101,11 @@ func (c *confinement) refusals() []refusal {
 		all = append(all, refuseModes(c.setIDBits())...)
 	}
 	if c.Saves {
-		// CRIU can keep neither. Go's listeners ask for multipath TCP, and fall back.
-		all = append(all, refuse(unix.SYS_LANDLOCK_CREATE_RULESET, unix.ENOSYS), refuse(unix.SYS_SOCKET, unix.EPROTONOSUPPORT, is(2, unix.IPPROTO_MPTCP)))
+		// CRIU keeps none of these. Go's listeners ask for multipath TCP, and V8 for a protection key. Both fall back.
+		all = append(all,
+			refuse(unix.SYS_LANDLOCK_CREATE_RULESET, unix.ENOSYS),
+			refuse(unix.SYS_SOCKET, unix.EPROTONOSUPPORT, is(2, unix.IPPROTO_MPTCP)),
+			refuse(unix.SYS_PKEY_ALLOC, unix.ENOSPC))
 	}
 	if c.Pinned || c.Saves { // a saved filter may wake under a lower CPU limit
 		all = append(all, refuse(unix.SYS_SCHED_SETAFFINITY, unix.EPERM))
