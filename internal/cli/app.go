@@ -154,9 +154,11 @@ func (a *app) complete(cmd *cobra.Command) {
 		cmd.ValidArgsFunction = completeArguments
 	}
 	run := cmd.RunE
-	if run == nil {
+	if !cmd.Runnable() {
 		cmd.Args, cmd.RunE = cobra.ArbitraryArgs, needsSubcommand
-		return
+	}
+	if run == nil {
+		return // it has no use for a client
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		a.accepted = true
