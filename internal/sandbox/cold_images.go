@@ -3,10 +3,13 @@
 package sandbox
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"io"
 	"strings"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/paddock-sandbox/paddock/api"
 	"github.com/paddock-sandbox/paddock/internal/bucket"
@@ -27,18 +30,34 @@ type published struct {
 	Stream  bucket.Stream `json:"stream"`
 }
 
+// publishOnce lets callers take turns, since a drain archives many sandboxes of one image together.
 func (m *Manager) publishOnce(ctx context.Context, key string, write func(io.Writer) error) (err error) {
+	found, _ := m.publishing.LoadOrStore(key, semaphore.NewWeighted(1))
+	turn := found.(*semaphore.Weighted)
+	if err := turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer turn.Release(1)
 	if _, err := m.Bucket.Get(ctx, key+publishedName); !api.IsKind(err, api.NotFound) {
 		return err
 	}
 	entry := published{Version: publishedVersion, Upload: saved.NewID()}
 	parts := key + "/" + entry.Upload
+	discard := func() { _ = m.Bucket.DeleteAll(m.open, parts+"/") } // they only take up room
 	if entry.Stream, err = m.Bucket.Upload(ctx, parts, write); err != nil {
-		go m.Bucket.DeleteAll(m.open, parts+"/") //nolint:errcheck // they only take up room
+		go discard()
 		return err
 	}
-	data, _ := json.Marshal(entry) // numbers and strings always marshal
-	return m.Bucket.Put(ctx, key+publishedName, data)
+	ours, _ := json.Marshal(entry) // numbers and strings always marshal
+	if err := m.Bucket.PutNew(ctx, key+publishedName, ours); !api.IsKind(err, api.Conflict) {
+		return err
+	}
+	// Another host was first, unless it is the answer to our own write that was lost.
+	first, err := m.Bucket.Get(ctx, key+publishedName)
+	if err == nil && !bytes.Equal(first, ours) {
+		discard()
+	}
+	return err
 }
 
 func (m *Manager) fetchPublished(ctx context.Context, key string, read func(io.Reader) error) error {

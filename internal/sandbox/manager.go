@@ -71,6 +71,8 @@ type Manager struct {
 	probes   sync.Map // of *probed, by tier
 	host     func() (hostRef, error)
 	cold     coldNotes
+	// publishing holds a semaphore for each image or build that has been sent to the bucket.
+	publishing sync.Map
 
 	mu        sync.Mutex
 	byID      map[string]*box
