@@ -213,14 +213,14 @@ type member struct {
 // member makes one, without starting it.
 func (c *labCluster) member(role, name string) *member {
 	c.ports++
-	l, host, inner := c.e.Lab(), name+".example.com", fmt.Sprint("127.0.0.1:", c.ports)
+	l, host, inner := c.e.Lab(), name+".cluster.example.com", fmt.Sprint("127.0.0.1:", c.ports)
 	m := &member{c: c, home: filepath.Join(c.e.Root, name), url: "http://" + host, programs: c.e.bin}
 	m.in = newWire(l.Listen(host, 80), func(ctx context.Context) (net.Conn, error) { return l.Dial(ctx, "tcp", inner) })
 	m.database = newWire(l.Listen("db.example.com", c.ports), c.postgres.Dial)
 	m.environ = append(c.bucket.Env(), "PADDOCK_BUCKET_ENDPOINT=http://127.0.0.1:9000",
 		"PADDOCK_HOME="+m.home, "PADDOCK_ROLE="+role, "PADDOCK_MEMBER_NAME="+name, "PADDOCK_MEMBER_LEASE=6s",
 		"PADDOCK_LISTEN="+inner, "PADDOCK_ADVERTISE="+host+":80", "PADDOCK_CLUSTER_SECRET="+c.e.Path("secret"),
-		"PADDOCK_URL=http://api1.example.com", "PADDOCK_DOMAIN="+clusterDomain,
+		"PADDOCK_URL=http://api1.cluster.example.com", "PADDOCK_DOMAIN="+clusterDomain,
 		fmt.Sprintf("PADDOCK_DATABASE=postgres://paddock@db.example.com:%d/postgres?sslmode=disable", c.ports))
 	return m
 }

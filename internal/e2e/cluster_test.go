@@ -65,7 +65,7 @@ func (s *clusterStory) drain() {
 	sdk.do("endTraffic", "box")
 
 	sdk.do("files", "box", s.api2.url)
-	s.e.Lab().Point("8000-"+id+"."+clusterDomain, s.e.Lab().Addr("api2.example.com"))
+	s.e.Lab().Point("8000-"+id+"."+clusterDomain, s.e.Lab().Addr("api2.cluster.example.com"))
 	if status, page := s.web.Call("GET", "http://8000-"+id+"."+clusterDomain, ""); page != "served\n" {
 		t.Errorf("the port gave %d %q", status, page)
 	}
@@ -122,7 +122,7 @@ func (s *clusterStory) keepStrangersOut() {
 			e.must(err)
 		}
 		secure.InsecureSkipVerify = true // it is the node's check that is tested
-		request, _ := http.NewRequest(http.MethodGet, "https://b.example.com:80/v1/sandboxes", nil)
+		request, _ := http.NewRequest(http.MethodGet, "https://b.cluster.example.com:80/v1/sandboxes", nil)
 		request.Header.Set(cluster.HeaderPurpose, cluster.PurposeOperator)
 		reply, err := (&http.Transport{DialContext: l.Dial, TLSClientConfig: secure, DisableKeepAlives: true}).RoundTrip(request)
 		got := fmt.Sprint(err)
@@ -142,7 +142,7 @@ func (s *clusterStory) keepStrangersOut() {
 
 	l.HTTP("open.example.com", nil)
 	s.sdk.do("run", "open", "curl -fsS http://open.example.com/")
-	for _, host := range []string{"api1.example.com", "a.example.com", "db.example.com"} {
+	for _, host := range []string{"api1.cluster.example.com", "a.cluster.example.com", "db.example.com"} {
 		WaitFor(t, host+" to be closed", func() bool {
 			s.sdk.do("run", "open", "curl -sS http://"+host+"/healthz || true")
 			return strings.Contains(s.cli("net", "log", s.ids["open"]).Run().Stdout, l.Addr(host).String()+" is an address of the host")

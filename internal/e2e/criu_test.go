@@ -148,7 +148,9 @@ func TestCriuSavesAFrozenSandboxOnAStoredImageTwice(t *testing.T) {
 	e.Must("exec", "--detach", id, "--", "sleep", "600")
 	awaitState(t, e, id, api.Frozen)
 	for _, each := range append(strings.Fields(e.Must("fork", id)+e.Must("fork", id)), id) {
-		WaitFor(t, "the process to go on sleeping", func() bool { return strings.Contains(e.Run("exec", each, "--", "sh", "-c", "cat /proc/[0-9]*/stat").Stdout, "(sleep) S") })
+		WaitFor(t, "the process to go on sleeping", func() bool {
+			return strings.Contains(e.Run("exec", each, "--", "sh", "-c", "cat /proc/[0-9]*/stat").Stdout, "(sleep) S")
+		})
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/coder/websocket"
@@ -39,8 +40,8 @@ func TestWorkPostgreSQL(t *testing.T) {
 	})
 }
 
-// hotReload starts the site's dev server. The function that it returns waits until the server has announced a text, and serves it.
-func hotReload(t *testing.T, e *Env, id string) (await func(text string)) {
+// hotReload starts the site's dev server. The function that it returns makes an edit, and waits until the server announces and serves it.
+func hotReload(t *testing.T, e *Env, id string) (reloadsOn func(edit func(text string))) {
 	t.Helper()
 	mustWork(e, id, "npm ci --omit=dev")
 	e.Must("exec", "--detach", id, "--", "npm", "run", "dev")
@@ -61,32 +62,44 @@ func hotReload(t *testing.T, e *Env, id string) (await func(text string)) {
 	socket, _, err := websocket.Dial(t.Context(), "ws://localhost:3000", &websocket.DialOptions{HTTPClient: web, Subprotocols: []string{"vite-hmr"}})
 	e.must(err)
 	t.Cleanup(func() { _ = socket.CloseNow() })
-	return func(text string) {
-		t.Helper()
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
-		defer cancel()
+	var announced atomic.Bool
+	go func() {
 		for {
-			_, message, err := socket.Read(ctx)
+			_, message, err := socket.Read(t.Context())
 			if err != nil {
-				t.Fatalf("no update to %q came: %v\n%s", text, err, e.Run("logs", id))
+				return
 			}
-			if bytes.Contains(message, []byte(`"js-update"`)) && strings.Contains(module(), text) {
+			if bytes.Contains(message, []byte(`"js-update"`)) {
+				announced.Store(true)
+			}
+		}
+	}()
+	edits := 0
+	return func(edit func(text string)) {
+		t.Helper()
+		// Vite's watcher drops an edit that follows another within 50 ms, so one may be repeated.
+		for range 3 {
+			edits++
+			text := fmt.Sprint("edit-", edits)
+			edit(text)
+			if eventually(patience/10, func() bool { return announced.Swap(false) && strings.Contains(module(), text) }) {
 				return
 			}
 		}
+		t.Fatalf("no update came:\n%s", e.Run("logs", id))
 	}
 }
+
+func replaceText(text string) string { return "sed -Ei 's/first|edit-[0-9]+/" + text + "/' main.js" }
 
 func TestWorkDevServerReloadsOnEditsAndSyncs(t *testing.T) {
 	everywhere(t, func(t *testing.T, e *Env) {
 		checkOut(e, siteDir)
 		serveNPM(e)
 		id := e.Create("--workspace", ".", "--allow", "@npm")
-		await := hotReload(t, e, id)
-		e.Shell("sed -i s/first/synced/ main.js; paddock sync " + id)
-		await("synced")
-		mustWork(e, id, "sed -i s/synced/inside/ main.js")
-		await("inside")
+		reloadsOn := hotReload(t, e, id)
+		reloadsOn(func(text string) { e.Shell(replaceText(text) + "; paddock sync " + id) })
+		reloadsOn(func(text string) { mustWork(e, id, replaceText(text)) })
 	})
 }
 
@@ -98,11 +111,9 @@ func TestWorkDevServerReloadsOnAMount(t *testing.T) {
 		if tierHas(e, api.HasOwnKernel) {
 			flags = append(flags, "-e", "CHOKIDAR_USEPOLLING=1")
 		}
-		await := hotReload(t, e, e.Create(flags...))
-		e.Shell("sed -i s/first/replaced/ main.js")
-		await("replaced")
-		e.Shell("echo 'document.title = `appended`' >>main.js")
-		await("appended")
+		reloadsOn := hotReload(t, e, e.Create(flags...))
+		reloadsOn(func(text string) { e.Shell(replaceText(text)) })
+		reloadsOn(func(text string) { e.Shell("echo 'document.title = `" + text + "`' >>main.js") })
 	})
 }
 
