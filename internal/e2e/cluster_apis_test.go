@@ -217,7 +217,8 @@ func (s *apiStory) loseVolumes(sdk *steps) {
 	s.b.cutOff(false)
 	s.cli.awaitReady(s.t, "b")
 	s.b.stop()
-	s.b.start().command("volume", "ls", "--json").Run().WantStdout("[]\n")
+	s.b.start()
+	WaitFor(s.t, "the destroyed volumes to leave the disk", func() bool { return s.b.command("volume", "ls", "--json").Run().Stdout == "[]\n" })
 	sdk.want("anew", "readVolume", "anew", "/from-api")
 }
 

@@ -158,6 +158,7 @@ func (n *Node) settle(ctx context.Context, id string, take bool) (here bool, err
 	case here && mine && row.State == store.Killed:
 		slog.Info("removing a sandbox that was killed while this node was lost", "id", id)
 		n.doubt(id)
+		defer n.dropDestroyed(ctx, t)
 		return false, n.sandboxes.Remove(ctx, id, true)
 	case here && (mine || row == nil && t.State != api.Archived):
 		return true, nil

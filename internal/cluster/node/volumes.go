@@ -237,6 +237,18 @@ func (n *Node) dropVolumes(names []string) {
 	}
 }
 
+// dropDestroyed deletes the copies that only a sandbox which has now gone kept from the sweep.
+func (n *Node) dropDestroyed(ctx context.Context, t sandbox.Tenant) {
+	if !hasTeamVolumes(t) || n.CatchUp(ctx) != nil { // a list that is behind would lack live ones
+		return
+	}
+	for _, mount := range t.Volumes {
+		if strings.HasPrefix(mount.Name, e2b.VolumePrefix) && !slices.Contains(n.control.VolumesOf(t.Team), mount.Name) {
+			n.dropVolumes([]string{mount.Name})
+		}
+	}
+}
+
 // sweepVolumes deletes the teams' volumes that have gone elsewhere, or were destroyed, while this node was away.
 func (n *Node) sweepVolumes() {
 	var own []string
