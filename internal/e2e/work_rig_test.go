@@ -21,16 +21,20 @@ import (
 // workPatience bounds one job. An emulated machine needs most of it.
 const workPatience = 15 * patience
 
-// everywhere is EachTier in a sealed lab. The ordinary user has the subordinate ids that make a container one.
+// everywhere runs a test on each tier as each user, in a sealed lab. The ordinary user has the subordinate ids that make a container one.
 func everywhere(t *testing.T, test func(t *testing.T, e *Env)) {
 	t.Helper()
-	EachTier(t, func(t *testing.T, e *Env) {
-		if tierOf(e) == api.ContainerTier && !e.IsRoot() && os.Geteuid() == 0 {
-			GiveSubordinateIDs(t, e.UID)
-		}
-		e.Lab()
-		test(t, e)
-	})
+	for _, tier := range api.Tiers {
+		t.Run(tier, func(t *testing.T) {
+			EachUser(t, func(t *testing.T, e *Env) {
+				if e.UseTier(tier); tier == api.ContainerTier && !e.IsRoot() && os.Geteuid() == 0 {
+					GiveSubordinateIDs(t, e.UID)
+				}
+				e.Lab()
+				test(t, e)
+			})
+		})
+	}
 }
 
 // tierOf returns the tier of an Env's sandboxes.
