@@ -49,7 +49,10 @@ func (m *Manager) publishOnce(ctx context.Context, key string, write func(io.Wri
 		return err
 	}
 	ours, _ := json.Marshal(entry) // numbers and strings always marshal
-	if err := m.Bucket.PutNew(ctx, key+publishedName, ours); !api.IsKind(err, api.Conflict) {
+	switch err := m.Bucket.PutNew(ctx, key+publishedName, ours); {
+	case api.IsKind(err, api.Unsupported):
+		return nil // it was written, and any host's index will do
+	case !api.IsKind(err, api.Conflict):
 		return err
 	}
 	// Another host was first, unless it is the answer to our own write that was lost.

@@ -14,8 +14,9 @@ import (
 
 // memoryBucket is as much of S3 as publishing needs.
 type memoryBucket struct {
-	mu      sync.Mutex
-	objects map[string][]byte
+	mu                sync.Mutex
+	objects           map[string][]byte
+	ignoresConditions bool
 }
 
 func (b *memoryBucket) serve(w http.ResponseWriter, r *http.Request) {
@@ -36,7 +37,7 @@ func (b *memoryBucket) serve(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodDelete:
 		delete(b.objects, key)
 		w.WriteHeader(http.StatusNoContent)
-	case r.Method == http.MethodPut && exists && r.Header.Get("If-None-Match") == "*":
+	case r.Method == http.MethodPut && exists && !b.ignoresConditions && r.Header.Get("If-None-Match") == "*":
 		w.WriteHeader(http.StatusPreconditionFailed)
 	case r.Method == http.MethodPut:
 		b.objects[key] = body
@@ -82,5 +83,14 @@ func TestAnImageThatManyPublishAtOnceIsKeptOnce(t *testing.T) {
 	err := m.fetchPublished(t.Context(), "images/a", func(from io.Reader) (err error) { got, err = io.ReadAll(from); return err })
 	if err != nil || string(got) != "layers" {
 		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestAnImageIsPublishedWithoutConditionalWrites(t *testing.T) {
+	server := &memoryBucket{objects: map[string][]byte{}, ignoresConditions: true}
+	m := &Manager{Config: Config{Bucket: bucketServedBy(t, server.serve)}, open: t.Context()}
+	err := m.publishOnce(t.Context(), "images/a", func(to io.Writer) error { _, err := io.WriteString(to, "layers"); return err })
+	if err != nil || len(server.objects) != 2 {
+		t.Errorf("got %v, and %q", err, server.objects)
 	}
 }
