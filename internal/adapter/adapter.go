@@ -60,7 +60,7 @@ type Call struct {
 	vendor   string
 	begun    bool
 	holdings *holdings
-	held     int
+	held     *int // shared with any copy of the call
 }
 
 // StatusError is a failure that an SDK knows by its status.
@@ -94,7 +94,7 @@ func (v Vendor) Mount(front *edge.Server, control *e2b.Server) {
 	held := &holdings{byTeam: map[string]int{}}
 	handle := func(pattern string, serve func(*Call) (any, error)) {
 		front.Handle(v.mounted(pattern), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			v.answer(&Call{Context: r.Context(), W: w, R: r, Front: front, Control: control, vendor: v.Name, holdings: held}, serve)
+			v.answer(&Call{Context: r.Context(), W: w, R: r, Front: front, Control: control, vendor: v.Name, holdings: held, held: new(int)}, serve)
 		}))
 	}
 	for pattern, route := range v.Routes {

@@ -24,7 +24,7 @@ type holdings struct {
 
 // Hold raises the call's claim on its team's memory to size, until it has been answered.
 func (c *Call) Hold(size int) error {
-	owner, more := team.From(c).Name, max(0, size-c.held)
+	owner, more := team.From(c).Name, max(0, size-*c.held)
 	c.holdings.mu.Lock()
 	defer c.holdings.mu.Unlock()
 	if c.holdings.byTeam[owner]+more > maxHeldByTeam {
@@ -32,15 +32,15 @@ func (c *Call) Hold(size int) error {
 			WithHint("Make fewer at once, or write the output to files and download those.")
 	}
 	c.holdings.byTeam[owner] += more
-	c.held += more
+	*c.held += more
 	return nil
 }
 
 func (c *Call) letGo() {
-	if c.held == 0 {
+	if *c.held == 0 {
 		return
 	}
 	c.holdings.mu.Lock()
 	defer c.holdings.mu.Unlock()
-	c.holdings.byTeam[team.From(c).Name] -= c.held
+	c.holdings.byTeam[team.From(c).Name] -= *c.held
 }

@@ -15,13 +15,14 @@ func TestATeamsCallsHoldOnlySoMuch(t *testing.T) {
 	callOf := func(name string) *Call {
 		var caller team.Caller
 		caller.Name = name
-		return &Call{Context: team.With(t.Context(), caller), W: httptest.NewRecorder(), holdings: held}
+		return &Call{Context: team.With(t.Context(), caller), W: httptest.NewRecorder(), holdings: held, held: new(int)}
 	}
 	var last *Call
 	for range maxHeldByTeam / MaxHeld {
 		last = callOf("red")
+		copied := *last // as one that follows a log is
 		for _, size := range []int{1, MaxHeld, 2, MaxHeld} {
-			if err := last.Hold(size); err != nil {
+			if err := copied.Hold(size); err != nil {
 				t.Fatal(err)
 			}
 		}

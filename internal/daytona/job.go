@@ -141,7 +141,10 @@ func (j job) await(meanwhile func() error) (int, error) {
 func (j job) output() (object, error) {
 	stdout, unread := j.read(stdoutFile)
 	stderr, err := j.read(stderrFile)
-	return object{"stdout": stdout, "stderr": stderr, "output": stdout + stderr}, cmp.Or(unread, err)
+	if err := cmp.Or(unread, err, j.Hold(2*(len(stdout)+len(stderr)))); err != nil {
+		return nil, err
+	}
+	return object{"stdout": stdout, "stderr": stderr, "output": stdout + stderr}, nil
 }
 
 func (j job) logs() (any, error) {

@@ -3,6 +3,7 @@
 package daytona
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"path"
@@ -115,7 +116,11 @@ func listSessions(c *call) (any, error) {
 	return all, nil
 }
 
-func (s session) info() (any, error) { return s.describe(new(adapter.MaxHeld)) }
+func (s session) info() (any, error) {
+	room := adapter.MaxHeld
+	described, err := s.describe(&room)
+	return described, cmp.Or(err, s.Hold(adapter.MaxHeld-room))
+}
 
 // describe takes what it holds from room.
 func (s session) describe(room *int) (object, error) {
@@ -177,6 +182,9 @@ func (s session) execute() (any, error) {
 		return nil, err
 	}
 	reply, err := j.output()
+	if err != nil {
+		return nil, err
+	}
 	reply["cmdId"], reply["exitCode"] = j.id, status
-	return reply, err
+	return reply, nil
 }
