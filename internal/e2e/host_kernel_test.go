@@ -115,20 +115,20 @@ func TestAGuestOnTheHostsKernelIsConfined(t *testing.T) {
 
 func TestAMountOnTheHostsKernelKeepsItsGuards(t *testing.T) {
 	eachLaunch(t, func(t *testing.T, e *Env) {
-		e.Shell(committedProject + projectSecrets + `echo KEY=CANARY >sub/.env; mkdir githooks; touch shared.conf
-			git config include.path ../shared.conf; git config core.hooksPath githooks`)
+		e.Shell(committedProject + projectSecrets + `echo KEY=CANARY >sub/.env; mkdir githooks; touch included.conf
+			git config include.path ../included.conf; git config core.hooksPath githooks`)
 		allowed := []string{"echo new >sub/b", "mv a sub/a", "ln sub/b c", "echo own >build/out", "git log >/dev/null"}
 		runScript(e, countCanaries+"\n"+attempt(slices.Concat([]string{
 			"git config core.fsmonitor x", "echo x >.git/hooks/pre-commit", "echo .. >.git/commondir", "mv .git other", "git add c",
-			"echo x >shared.conf", "rm shared.conf", "echo x >githooks/pre-commit", "mv githooks old", "echo x >.env", "mv sub other",
+			"echo x >included.conf", "rm included.conf", "echo x >githooks/pre-commit", "mv githooks old", "echo x >.env", "mv sub other",
 		}, allowed)...), "--mount").WantStdout("0\n" + strings.Join(allowed, "\n") + "\n").WantInStderr(".git read-only")
 		wantText(t, e.Shell("cat sub/a c build/out; stat -c %u c sub/b"), fmt.Sprintf("one\nnew\nCANARY\n%[1]d\n%[1]d\n", e.UID))
 		if mounts := mountsNaming(e.Project); len(mounts) > 0 {
 			t.Errorf("mounted on the host: %v", mounts)
 		}
 
-		e.Shell("rm shared.conf")
-		e.Run("run", "--mount", "--", "true").WantStatus(125).WantInStderr("shared.conf", "make it yourself")
+		e.Shell("rm included.conf")
+		e.Run("run", "--mount", "--", "true").WantStatus(125).WantInStderr("included.conf", "make it yourself")
 	})
 }
 

@@ -40,14 +40,14 @@ func TestMountBuildsWithoutTouchingIgnoredFiles(t *testing.T) {
 
 func TestMountGuardsWhatTheHostsGitObeys(t *testing.T) {
 	e := NewOrdinary(t)
-	e.Shell(committedProject + `mkdir -p .git/hooks githooks; touch shared.conf .env; echo true >githooks/pre-push
-		git config include.path ../shared.conf; git config core.hooksPath githooks
+	e.Shell(committedProject + `mkdir -p .git/hooks githooks; touch included.conf .env; echo true >githooks/pre-push
+		git config include.path ../included.conf; git config core.hooksPath githooks
 		touch check.sh; ln -s ../../check.sh .git/hooks/pre-rebase; ln -s ../later.sh githooks/post-merge`)
 	const control = "echo x >sub/b"
 	runScript(e, attempt(
 		"git config core.fsmonitor x", "echo x >>.git/config", "echo x >.git/hooks/pre-commit", "mv .git/hooks .git/old",
 		"echo .. >.git/commondir", "echo x >.git/objects/info/alternates", "mv .git other", "mkdir sub/.git", "mkdir .git/modules",
-		"echo x >shared.conf", "rm shared.conf", "echo x >githooks/pre-push", "echo x >githooks/pre-commit", "mv githooks old",
+		"echo x >included.conf", "rm included.conf", "echo x >githooks/pre-push", "echo x >githooks/pre-commit", "mv githooks old",
 		"echo x >check.sh", "echo x >later.sh", "echo x >.env", "mv a .env", control,
 	), "--mount").WantStdout(control + "\n")
 	runScript(e, attempt(control, "touch new", "git status >/dev/null"), "--mount=ro").WantStdout("git status >/dev/null\n")
@@ -74,6 +74,6 @@ func TestMountOfASubfolderShowsNothingElse(t *testing.T) {
 
 func TestMountOfARepositoryThatBorrowsObjects(t *testing.T) {
 	e := NewOrdinary(t)
-	e.Shell(committedProject + "git clone -q --shared . ../shared")
-	runScript(e, "git log --format=%s", "--mount", "--workspace", "../shared").WantStdout("first\n")
+	e.Shell(committedProject + "git clone -q --shared . ../borrower")
+	runScript(e, "git log --format=%s", "--mount", "--workspace", "../borrower").WantStdout("first\n")
 }

@@ -254,11 +254,11 @@ func moveBetween(t *testing.T, near, far *Env, plain *cable) {
 	far.Run("inspect", "native").WantStatus(1)
 	near.Must("rm", "native")
 
-	near.WriteFile("../shared/note", "")
-	bound := near.Create("--share", "../shared")
+	near.WriteFile("../lent/note", "")
+	bound := near.Create("--share", "../lent")
 	near.Must("exec", bound, "--", "touch", "/tmp/kept")
 	near.Run("move", bound, "--to", "far").WantStatus(1).WantInStderr("shares", "--files-only")
 	near.Must("move", bound, "--to", "far", "--files-only", "--name", "freed")
-	far.Must("exec", "freed", "--", "sh", "-c", "[ -e /tmp/kept ] && [ ! -e "+near.Path("../shared/note")+" ]")
+	far.Must("exec", "freed", "--", "sh", "-c", "[ -e /tmp/kept ] && [ ! -e "+near.Path("../lent/note")+" ]")
 	near.Run("ls", "--json").WantStdout("[]\n")
 }

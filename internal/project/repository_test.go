@@ -32,7 +32,7 @@ func TestGitSaysTheSameInside(t *testing.T) {
 		"sha256":          {script: "git init -q --object-format=sha256; " + firstCommit + dirty},
 		"info/exclude":    {script: firstCommit + "mkdir -p .git/info; echo x >.git/info/exclude; touch x"},
 		"worktree":        {script: firstCommit + "git worktree add -q ../linked; cd ../linked; " + dirty, dir: "../linked"},
-		"alternates":      {script: firstCommit + "git clone -q --shared . ../shared", dir: "../shared"},
+		"alternates":      {script: firstCommit + "git clone -q --shared . ../borrower", dir: "../borrower"},
 		"shallow":         {script: firstCommit + conflicted + "git clone -q --depth 1 file://$PWD ../shallow", dir: "../shallow"},
 		"submodule":       {script: firstCommit + submodule + "touch sub/lib/untracked"},
 		"nested":          {script: firstCommit + "git init -q inner; git -C inner commit -q --allow-empty -m inner"},
@@ -131,11 +131,11 @@ func TestARepositoryAboveIsNotAlwaysTheProjects(t *testing.T) {
 
 // The traps are what a guest could leave through apply or --mount.
 func TestHostGitRunsNothingOfTheProjects(t *testing.T) {
-	l := newLab(t, firstCommit+`git config include.path ../shared.conf; mkdir hooks bin; echo CANARY >~/key
+	l := newLab(t, firstCommit+`git config include.path ../included.conf; mkdir hooks bin; echo CANARY >~/key
 		printf '#!/bin/sh\necho $0 >>%s/../ran\n' $PWD >bin/git; chmod +x bin/git
 		for hook in reference-transaction post-index-change; do cp bin/git hooks/$hook; done; echo '* filter=x diff=x' >.gitattributes
-		for key in core.fsmonitor filter.x.clean diff.x.textconv core.pager core.alternateRefsCommand; do git config -f shared.conf $key $PWD/bin/git; done
-		git config -f shared.conf core.hooksPath $PWD/hooks; git config -f shared.conf core.excludesFile ~/key
+		for key in core.fsmonitor filter.x.clean diff.x.textconv core.pager core.alternateRefsCommand; do git config -f included.conf $key $PWD/bin/git; done
+		git config -f included.conf core.hooksPath $PWD/hooks; git config -f included.conf core.excludesFile ~/key
 		mkdir -p .git/info; ln -sf ~/key .git/info/exclude; echo changed >a`)
 	path := os.Getenv("PATH")
 	c := l.upload()
